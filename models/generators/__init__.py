@@ -1,0 +1,1 @@
+"""One module for each generator; `base.Generator` says what they must offer."""

@@ -1,0 +1,41 @@
+"""What the rollout asks of a generator."""
+
+from typing import Any
+
+import keras
+from keras import ops
+
+from models.options import ModelOptions
+from utils.clip import Layout, Tensor
+
+
+class Generator(keras.layers.Layer):
+    """An encoder and a decoder, each of which hands its recurrent state back to the caller.
+
+    The encoder's input holds the frame in its first channels, followed by the validity mask and the
+    conditioning, if any. A generator need not tell them apart. A state of None is the start.
+    """
+
+    def __init__(self, layout: Layout, options: ModelOptions) -> None:
+        super().__init__(autocast=False)
+        self.layout, self.options = layout, options
+        # Conditioning comes twice: for the frame seen, and for the frame to be predicted from it.
+        self.inputs = layout.channels * (1 + layout.masked) + 2 * (layout.vectors + layout.maps)
+        self.built = True
+
+    def noise_shape(self, height: int, width: int) -> tuple[int, ...]:
+        """The shape of the noise for one frame of this size."""
+        raise NotImplementedError
+
+    def encode(self, inputs: Tensor, state: Any) -> tuple[list[Tensor], Any]:
+        """[B,T,H,W,inputs] -> features, each [B,T,...], whose entry t has seen the frames up to t."""
+        raise NotImplementedError
+
+    def decode(self, features: list[Tensor], noise: Tensor, state: Any) -> tuple[Tensor, Any]:
+        """The frame after each entry of the features, given noise [B,T,...]: float32 [B,T,H,W,C]."""
+        raise NotImplementedError
+
+    def to_values(self, x: Tensor) -> Tensor:
+        """The last activation: pictures lie between 0 and 1, physical values are never limited."""
+        x = ops.cast(x, "float32")
+        return ops.sigmoid(x) if self.layout.bounded else x

@@ -1,0 +1,75 @@
+"""What an objective is, and those that need no critic."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import keras
+from keras import ops
+
+from models.options import LossOptions, ModelOptions
+from utils.clip import Layout, Tensor
+
+
+class Comparison(NamedTuple):
+    """Whole clips, context included and already smoothed. Missing cells are 0 on both sides."""
+
+    real: Tensor  # [B,T,H,W,C]
+    fakes: list[Tensor]  # One [B,T,H,W,C] for each future drawn from the same contexts.
+    gather: Callable[[Tensor], Tensor]  # From these B rows to those of the whole batch.
+
+
+class Loss(NamedTuple):
+    value: Tensor
+    metrics: dict[str, Tensor]
+
+
+class Objective:
+    """A loss for the generator and, if it has critics, one for them."""
+
+    samples = 1  # Futures that it needs for each context.
+
+    def __init__(self, layout: Layout, options: LossOptions, networks: ModelOptions) -> None:
+        self.layout, self.options = layout, options
+        self.critics: dict[str, keras.layers.Layer] = {}
+
+    def generator_loss(self, clips: Comparison) -> Loss:
+        raise NotImplementedError
+
+    def critic_loss(self, clips: Comparison) -> Loss:
+        raise NotImplementedError
+
+    def _per_frame(self, cells: Tensor) -> Tensor:
+        """Sums over each predicted frame: [B,T,H,W,C] -> [B,horizon]."""
+        return ops.sum(cells[:, self.layout.context :], axis=(2, 3, 4))
+
+
+class SquaredError(Objective):
+    """Summed over a frame, which puts it on the scale of `cot`. Its best forecast is the mean future."""
+
+    def generator_loss(self, clips: Comparison) -> Loss:
+        errors = [self._per_frame(ops.square(fake - clips.real)) for fake in clips.fakes]
+        return Loss(ops.mean(ops.stack(errors)), {})
+
+
+class AbsoluteError(Objective):
+    """Summed over a frame. Its best forecast is each pixel's median."""
+
+    def generator_loss(self, clips: Comparison) -> Loss:
+        errors = [self._per_frame(ops.abs(fake - clips.real)) for fake in clips.fakes]
+        return Loss(ops.mean(ops.stack(errors)), {})
+
+
+class EnergyScore(Objective):
+    """A proper score of each frame: lowest when the samples are spread as the truth is."""
+
+    samples = 2
+
+    def generator_loss(self, clips: Comparison) -> Loss:
+        first, second = clips.fakes
+        error = (self._distance(first, clips.real) + self._distance(second, clips.real)) / 2
+        spread = self._distance(first, second)
+        return Loss(error - spread / 2, {"sample_distance": spread})
+
+    def _distance(self, a: Tensor, b: Tensor) -> Tensor:
+        # The constant keeps the gradient finite for equal frames, such as wholly missing ones.
+        return ops.mean(ops.sqrt(self._per_frame(ops.square(a - b)) + 1e-8))

@@ -1,0 +1,80 @@
+"""The settings of networks, objectives and optimisers."""
+
+import dataclasses
+
+from models import CRITICS, GENERATORS, OBJECTIVES
+from utils.errors import UserError
+from utils.options import Options, option
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ModelOptions(Options):
+    """Networks"""
+
+    model: str = option("patch_lstm", "The generator.", choices=GENERATORS)
+    # Layer normalisation over a single channel would make the generator a constant.
+    g_filter_size: int = option(8, "Generator width: channel counts are multiples of it.", low=2, high=128)
+    z_channels: int = option(4, "Channels of the noise that each frame is drawn with.", low=1, high=1024)
+    teacher_forcing: bool = option(False, "Train on real frames, not on the generator's own.")
+    critic: str = option("small", "The two critics; conv_lstm is the published one.", choices=CRITICS)
+    d_filter_size: int = option(8, "Critic width.", low=1, high=128)
+    d_state_size: int = option(8, "Outputs of a critic for each frame (J).", low=1, high=1024)
+    precision: str = option(
+        "float32", "Arithmetic of the networks.", choices=("float32", "mixed_bfloat16", "mixed_float16")
+    )
+    recompute: bool = option(False, "Save memory by computing each layer again for its gradient.")
+    xla: bool = option(False, "Compile the whole step with XLA. For one GPU; slower on a CPU.")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class LossOptions(Options):
+    """Objective and smoothing"""
+
+    objective: str = option("cot", f"One of {', '.join(OBJECTIVES)}, or a sum such as cot+mse.")
+    cot_weight: float = option(1.0, "Weight of cot in the generator's loss.", above=0)
+    sinkhorn_eps: float = option(0.8, "Entropic regularisation (epsilon).", above=0)
+    sinkhorn_l: int = option(100, "Sinkhorn iterations (L).", low=1, high=10_000)
+    scaling_coef: float = option(15.0, "Costs and the penalty are divided by this.", above=0)
+    reg_penalty: float = option(1.0, "Weight of the martingale penalty (lambda).", low=0)
+    mixed_sinkhorn: bool = option(False, "Use the mixed divergence, which reads two batches a step.")
+    bi_causal: bool = option(False, "Use the bi-causal cost.")
+    shared_pass: bool = option(False, "Critics and generator learn from one generator pass: faster.")
+    kernel: str = option("none", "Smooth time, space or both.", choices=("none", "1d", "2d", "3d"))
+    past_only: bool = option(False, "Smooth time with earlier frames alone.")
+    init_sigma: float = option(5.0, "Width of the smoothing at the start; 0 is no blur.", low=0)
+    sigma_decay_rate: float = option(0.975, "Sigma's factor per period; 1 keeps it fixed.", above=0, high=1)
+    sigma_decay_steps: int = option(500, "Steps in that period.", low=1)
+    temporal_radius: int = option(3, "Frames to each side that smoothing reaches.", low=0, high=64)
+    spatial_radius: int = option(3, "Pixels to each side that smoothing reaches.", low=0, high=64)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not set(self.terms) <= OBJECTIVES.keys() or len(set(self.terms)) < len(self.terms):
+            raise UserError(
+                f"--objective must be one of {', '.join(OBJECTIVES)}, or different ones joined by +, "
+                f"got {self.objective!r}."
+            )
+
+    @property
+    def terms(self) -> list[str]:
+        return self.objective.split("+")
+
+    @property
+    def batches(self) -> int:
+        """Independent batches that one step reads."""
+        return 2 if self.mixed_sinkhorn and "cot" in self.terms else 1
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class OptimizerOptions(Options):
+    """Optimiser (one Adam for the generator, one for the critics)"""
+
+    lr: float = option(5e-4, "Learning rate after warm-up.", above=0)
+    warmup: int = option(0, "Steps over which the learning rate rises from 0.", low=0)
+    warmup_power: float = option(1.0, "Exponent of that rise; 1 is linear.", above=0)
+    lr_decay_rate: float = option(0.975, "The learning rate's factor per period.", above=0, high=1)
+    lr_decay_steps: int = option(5000, "Steps in that period.", low=1)
+    lr_staircase: bool = option(False, "Lower the rate once a period, not continuously.")
+    beta_1: float = option(0.9, "Adam's decay of the mean gradient.", low=0, high=0.9999)
+    beta_2: float = option(0.99, "Adam's decay of the squared gradient.", low=0, high=0.99999)
+    clip_norm: float = option(0.0, "Largest norm of a player's gradient; 0 is no limit.", low=0)

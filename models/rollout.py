@@ -1,0 +1,72 @@
+"""The one way that a generator is run forward in time, for training and for forecasts alike."""
+
+import pkgutil
+from typing import Any, NamedTuple
+
+from keras import ops
+
+from models import GENERATORS
+from models.generators.base import Generator
+from models.options import ModelOptions
+from utils.clip import Clip, Layout, Tensor
+
+
+def build_generator(layout: Layout, options: ModelOptions) -> Generator:
+    return pkgutil.resolve_name(GENERATORS[options.model])(layout, options)
+
+
+class Carry(NamedTuple):
+    """All that is remembered between frames. Its size does not depend on how many have gone by."""
+
+    frame: Tensor  # [B,1,H,W,C], the newest prediction
+    encoder: Any
+    decoder: Any
+
+
+class Rollout:
+    """Reads a clip once, and then draws any number of futures from it.
+
+    Unless `teacher_forced`, frames after the context are cut off before anything is computed.
+    """
+
+    def __init__(self, generator: Generator, clip: Clip, *, teacher_forced: bool = False) -> None:
+        self._generator, self._context = generator, generator.layout.context
+        self._teacher_forced = teacher_forced
+        self._clip = clip = clip.context(-1 if teacher_forced else self._context)
+        # Generated frames are fed back only where the context had data: no loss shapes them elsewhere.
+        self._covered = None if clip.mask is None else ops.max(clip.mask, axis=1, keepdims=True)
+        features, self._encoder = generator.encode(self._inputs(clip.frames, clip.mask, start=0), None)
+        self._features = [feature[:, self._context - 1 :] for feature in features]
+
+    def draw(self, noise: Tensor) -> Tensor:
+        """One future: noise [B,horizon,...] -> frames [B,horizon,H,W,C]."""
+        if self._teacher_forced:
+            return self.first(noise).frame
+        carries = [self.first(noise[:, :1])]
+        for lead in range(1, noise.shape[1]):
+            carries.append(self.next(carries[-1], noise[:, lead : lead + 1], lead=lead))
+        return ops.concatenate([carry.frame for carry in carries], axis=1)
+
+    def first(self, noise: Tensor) -> Carry:
+        """Predicts the frame after the context."""
+        frame, decoder = self._generator.decode(self._features, noise, None)
+        return Carry(frame, self._encoder, decoder)
+
+    def next(self, carry: Carry, noise: Tensor, *, lead: Tensor) -> Carry:
+        """Feeds the newest prediction back, and predicts frame `lead` (from 0) of the future."""
+        inputs = self._inputs(carry.frame, self._covered, start=self._context + lead - 1)
+        features, encoder = self._generator.encode(inputs, carry.encoder)
+        frame, decoder = self._generator.decode(features, noise, carry.decoder)
+        return Carry(frame, encoder, decoder)
+
+    def _inputs(self, frames: Tensor, mask: Tensor | None, *, start: Tensor) -> Tensor:
+        """Joins frames that begin at time `start` with their mask and conditioning, on channels."""
+        parts = [frames] if mask is None else [ops.where(mask > 0, frames, 0.0), mask]
+        for ahead in (0, 1):
+            times = start + ahead + ops.arange(frames.shape[1])
+            if self._clip.vectors is not None:
+                vectors = ops.take(self._clip.vectors, times, axis=1)[:, :, None, None]
+                parts.append(ops.tile(vectors, (1, 1, *frames.shape[2:4], 1)))
+            if self._clip.maps is not None:
+                parts.append(ops.take(self._clip.maps, times, axis=1))
+        return ops.concatenate(parts, axis=-1)

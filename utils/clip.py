@@ -1,0 +1,53 @@
+"""What data hands to models: a batch of clips, and the description of their shape."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+Tensor = Any  # A NumPy array or a tensor of the Keras backend.
+
+
+class Clip(NamedTuple):
+    """A batch of clips, all float32. Conditioning at index t is known when frame t is predicted."""
+
+    frames: Tensor  # [B,T,H,W,C]; 0 where missing
+    mask: Tensor | None = None  # [B,T,H,W,C]; 1 where valid, 0 where missing
+    vectors: Tensor | None = None  # [B,T,A]; actions, cameras or per-sequence values
+    maps: Tensor | None = None  # [B,T,H,W,D]; fields such as elevation
+
+    def apply(self, function: Callable[[Tensor], Tensor]) -> "Clip":
+        """Passes each part that is present through `function`."""
+        return Clip(*(None if part is None else function(part) for part in self))
+
+    def context(self, length: int) -> "Clip":
+        """All that a forecast may know: the first `length` frames, and the conditioning."""
+        mask = None if self.mask is None else self.mask[:, :length]
+        return self._replace(frames=self.frames[:, :length], mask=mask)
+
+
+def concatenate(clips: Sequence[Clip]) -> Clip:
+    """Joins batches of NumPy arrays into one."""
+    parts: Any = (None if part[0] is None else np.concatenate(part) for part in zip(*clips, strict=True))
+    return Clip(*parts)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Layout:
+    """Everything about the data that a network is built from."""
+
+    context: int
+    horizon: int
+    height: int
+    width: int
+    channels: int
+    kind: str = "picture"  # picture (0 to 1), field, flow, or series (frames of 1x1)
+    masked: bool = False
+    vectors: int = 0
+    maps: int = 0
+
+    @property
+    def bounded(self) -> bool:
+        """Whether values lie between 0 and 1. Others are physical, and are normalised."""
+        return self.kind == "picture"

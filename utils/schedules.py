@@ -1,0 +1,47 @@
+"""Learning rates as functions of the number of completed steps."""
+
+import math
+from typing import Any
+
+import keras
+from keras import ops
+
+from utils.clip import Tensor
+
+
+@keras.saving.register_keras_serializable(package="foreframe")
+class WarmUp(keras.optimizers.schedules.LearningRateSchedule):
+    """Rises as `(step / warmup_steps) ** power`, then shrinks by `decay_rate` every `decay_steps`."""
+
+    def __init__(
+        self,
+        learning_rate: float,
+        warmup_steps: int,
+        decay_steps: int = 5000,
+        decay_rate: float = 0.975,
+        *,
+        staircase: bool = True,
+        power: float = 1.0,
+    ) -> None:
+        self.learning_rate, self.warmup_steps, self.power = learning_rate, warmup_steps, power
+        self.decay_steps, self.decay_rate, self.staircase = decay_steps, decay_rate, staircase
+        if warmup_steps < 0 or min(decay_steps, decay_rate, power) <= 0:
+            raise ValueError(f"Warm-up must be 0 or more and the rest positive, got {self.get_config()}.")
+
+    def __call__(self, step: Tensor) -> Tensor:
+        step = ops.cast(step, "float32")
+        periods = (step - self.warmup_steps) / self.decay_steps
+        decay = ops.exp((ops.floor(periods) if self.staircase else periods) * math.log(self.decay_rate))
+        rise = ops.power(step / max(self.warmup_steps, 1), self.power)
+        return self.learning_rate * ops.where(step < self.warmup_steps, rise, decay)
+
+    def get_config(self) -> dict[str, Any]:
+        names = ("learning_rate", "warmup_steps", "decay_steps", "decay_rate", "staircase", "power")
+        return {name: getattr(self, name) for name in names}
+
+
+def exponential_decay_with_warmup(
+    learning_rate: float, warmup_steps: int, decay_steps: int, decay_rate: float, *, staircase: bool = False
+) -> WarmUp:
+    """The linear warm-up schedule, whose decay is smooth unless `staircase` is set."""
+    return WarmUp(learning_rate, warmup_steps, decay_steps, decay_rate, staircase=staircase)
