@@ -134,7 +134,9 @@ class Conv(Block):
 
     def call(self, *inputs: Tensor) -> Tensor:
         def compute(weights: dict[str, Tensor], x: Tensor) -> Tensor:
-            x = per_frame(lambda images: convolve(images, weights["kernel"], self.stride) + weights["bias"], x)
+            x = per_frame(
+                lambda images: convolve(images, weights["kernel"], self.stride) + weights["bias"], x
+            )
             return self.finish(weights, self.activation(x))
 
         return self.apply(compute, list(inputs))
@@ -153,7 +155,9 @@ class Up(Block):
 
     def call(self, *inputs: Tensor, like: Tensor) -> Tensor:
         def compute(weights: dict[str, Tensor], x: Tensor) -> Tensor:
-            x = per_frame(lambda images: ops.conv_transpose(images, weights["kernel"], self.stride, "same"), x)
+            x = per_frame(
+                lambda images: ops.conv_transpose(images, weights["kernel"], self.stride, "same"), x
+            )
             x = x[:, :, : like.shape[2], : like.shape[3]]
             return x if self.last else self.finish(weights, ops.tanh(x))
 
@@ -213,5 +217,7 @@ def named_weights(layer: keras.layers.Layer, prefix: str) -> dict[str, keras.Var
             if isinstance(child, keras.layers.Layer) and not name.startswith("_"):
                 found |= named_weights(child, f"{prefix}/{name}{index}")
     if len(found) != len(layer.weights):
-        raise TypeError(f"{type(layer).__name__} must keep its weights in Blocks held as attributes or lists.")
+        raise TypeError(
+            f"{type(layer).__name__} must keep its weights in Blocks held as attributes or lists."
+        )
     return found

@@ -88,7 +88,9 @@ class Learner:
     def sigma(self, step: Tensor) -> Tensor:
         loss = self._loss
         initial = 0.0 if loss.kernel == "none" else loss.init_sigma
-        return annealed_sigma(step, initial=initial, rate=loss.sigma_decay_rate, period=loss.sigma_decay_steps)
+        return annealed_sigma(
+            step, initial=initial, rate=loss.sigma_decay_rate, period=loss.sigma_decay_steps
+        )
 
     def _step(self, clip: Clip, step: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
         rate, sigma = self._schedule(step - 1), self.sigma(step)
@@ -139,7 +141,11 @@ class Learner:
     def _noise(self, clip: Clip, step: Tensor, number: int) -> Tensor:
         """Drawn for the global batch, so that a clip gets the same noise on whichever device it lands."""
         rows, _, height, width, _ = clip.frames.shape
-        shape = (rows * self._replicas.count, self._layout.horizon, *self.generator.noise_shape(height, width))
+        shape = (
+            rows * self._replicas.count,
+            self._layout.horizon,
+            *self.generator.noise_shape(height, width),
+        )
         return self._replicas.share(noise.normal(shape, noise.key(self._seed, noise.TRAINING, step, number)))
 
     @staticmethod

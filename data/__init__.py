@@ -1,0 +1,53 @@
+"""Every format, read as it lies on disk, and cut into the same clips. Readers load on first use."""
+
+import pkgutil
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+
+class Format(NamedTuple):
+    """The module `data.formats.<name>` offers `read(options)` and, for files, `recognises(survey)`."""
+
+    flags: str = ""  # Those of its flags that other formats do not have.
+    defaults: Mapping[str, Any] = {}
+    source: str = ""  # Where to get a standard set; also marks it as more specific than the general formats.
+    generated: bool = False
+
+
+_DIGITS = "digits digit_size turn"
+_ARRAYS = "key axes value_range conditioning conditioned action_clip"
+_ROBOTS = "camera conditioned action_clip"
+
+FORMATS = {
+    "digits": Format(_DIGITS, generated=True),
+    "ar1": Format(defaults={"context": 10, "horizon": 20}, generated=True),
+    "oscillation": Format(defaults={"context": 10, "horizon": 20}, generated=True),
+    "moving_mnist": Format(_DIGITS, source="MNIST's idx files or Keras's mnist.npz; see docs/data.md"),
+    "kth": Format(source="the KTH action database, www.csc.kth.se/cvap/actions"),
+    "ucf101": Format("ucf_split", source="www.crcv.ucf.edu/data/UCF101.php"),
+    "penn_action": Format(source="the repository dreamdragon/PennAction on GitHub"),
+    "bair": Format(_ROBOTS, source="TensorFlow Datasets (bair_robot_pushing_small), or its raw archive"),
+    "gqn": Format("conditioned", source="the repository google-deepmind/gqn-datasets on GitHub"),
+    "flat_records": Format("record_shape", source="the repository tianlinxu312/cot-gan on GitHub"),
+    "climate": Format(
+        "conditioned",
+        {"context": 3, "horizon": 2, "fit": "patch"},
+        "the scripts of tjvandal/deepsd on GitHub",
+    ),
+    "radar": Format(
+        "", {"context": 3, "horizon": 3, "fit": "patch"}, "KNMI, or pySTEPS/pysteps-data on GitHub"
+    ),
+    "tf_agents": Format(f"{_ROBOTS} key", source="TF-Agents' TFRecordObserver, which also writes the .spec"),
+    "rlds": Format(f"{_ROBOTS} key episode_values", source="Open X-Embodiment, through TensorFlow Datasets"),
+    "particles": Format("conditioned", source="learning_to_simulate in google-deepmind/deepmind-research"),
+    "flow": Format(),
+    "videos": Format("strip_width"),
+    "arrays": Format(_ARRAYS),
+    "series": Format(f"{_ARRAYS} columns"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name != "DataReader":
+        raise AttributeError(f"module 'data' has no attribute {name!r}")
+    return pkgutil.resolve_name("data.reader:DataReader")

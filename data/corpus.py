@@ -1,0 +1,90 @@
+"""What a format's reader returns: sequences that can be read a few frames at a time."""
+
+import dataclasses
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from data.options import MAX_CHANNELS, MAX_SOURCE_SIDE
+from utils.errors import UserError
+
+SPLITS = ("train", "validation", "test")
+_SPLIT_WORDS = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("val", "valid", "validation"), "validation"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+
+
+class Excerpt(NamedTuple):
+    """Some frames of one sequence. Pictures are uint8, uint16 or 0 to 1; NaN marks a missing cell."""
+
+    frames: np.ndarray  # [T,H,W,C]
+    vectors: Any = None  # [length,A], for the whole sequence
+    maps: np.ndarray | None = None  # [T,H,W,D]
+    coordinates: dict[str, np.ndarray] | None = None  # `time` [T], `lat` [H], `lon` [W]
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Part:
+    """The sequences of one file or folder."""
+
+    name: str  # Relative to the data's root, so that moving the data changes nothing.
+    lengths: Sequence[int] | np.ndarray
+    read: Callable[[int, np.ndarray], Excerpt]  # (sequence, rising frame numbers)
+    split: str | None = None
+    group: str | None = None  # Parts of one group never end up in different splits.
+    ranges: Sequence[tuple[int, int]] | None = None  # For a lone sequence: [start, stop) that clips stay in.
+    endless: bool = False  # Any sequence number can be read, and training never repeats one.
+    original: Callable[[], Iterator[np.ndarray]] | None = None  # Frames as decoded, if `read` resizes them.
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Corpus:
+    parts: list[Part]
+    kind: str = "picture"  # As in `utils.clip.Layout`.
+    masked: bool = False
+    channels: int | None = None  # If the first sequence does not tell.
+    size: tuple[int, int] | None = None  # Of frames on disk, if the first sequence does not tell.
+    actions: bool = False  # Vector t leads to frame t + 1, rather than describing frame t.
+    split_in_time: bool = False  # Sequences overlap in space, so only time can keep splits apart.
+    value_range: str | None = None  # How an array's values were understood, as --value_range says it.
+    labels: Sequence[str] = ()  # Of the channels.
+    notes: list[str] = dataclasses.field(default_factory=list)
+
+
+def split_named(names: Iterable[str]) -> str | None:
+    """The split that the first of `names` to name one does, as in `train`, `test_2015` or `x-val`."""
+    for name in names:
+        found = {_SPLIT_WORDS[word] for word in re.findall("[a-z]+", name.lower()) if word in _SPLIT_WORDS}
+        if len(found) == 1:
+            return found.pop()
+    return None
+
+
+def split_of_folders(names: Iterable[str]) -> str | None:
+    """As `split_named`, for users' own files: only a name that is nothing but the split counts."""
+    return split_named(name for name in names if name.lower() in _SPLIT_WORDS)
+
+
+def check_frame(name: object, height: int, width: int, channels: int = 1) -> None:
+    """Refuses a frame by its stated size, before it is decoded."""
+    if min(height, width, channels) < 1:
+        raise UserError(f"{name} has frames of {height}x{width}x{channels}, which hold nothing.")
+    if max(height, width) > MAX_SOURCE_SIDE or channels > MAX_CHANNELS:
+        raise UserError(
+            f"{name} has frames of {height}x{width}x{channels}; the limit is {MAX_SOURCE_SIDE} pixels a side "
+            f"and {MAX_CHANNELS} channels."
+        )
+
+
+def choose(wanted: str | None, offered: Sequence[str], *, flag: str, where: object) -> str:
+    """Finds a key by its full name or its last part. With none wanted, takes the first."""
+    matches = [key for key in offered if wanted is None or f"/{key}".endswith(f"/{wanted.lstrip('/')}")]
+    if wanted in offered:
+        return wanted
+    if not matches or (wanted is not None and len(matches) > 1):
+        raise UserError(f"--{flag}={wanted} is not one of those in {where}: {', '.join(offered) or 'none'}.")
+    return matches[0]

@@ -1,0 +1,150 @@
+"""Clips or series in .npy, .npz and HDF5 files of any size."""
+
+import dataclasses
+import functools
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from data.array_files import ARRAY, open_arrays
+from data.array_meaning import PHYSICAL, Extent, axes_of, extent_of, value_range_of
+from data.cache import cached_json
+from data.corpus import Corpus, Excerpt, Part, check_frame, choose, split_of_folders
+from data.options import DataOptions
+from data.survey import Survey
+from utils.errors import UserError
+from utils.options import numbers
+
+_ACTION_KEYS = ("actions", "action", "conditioning")
+
+
+@dataclasses.dataclass(frozen=True)
+class _Stack:
+    """One array of sequences."""
+
+    path: Path
+    name: str
+    split: str | None
+    array: Any
+    axes: str
+    vectors: Any
+
+    def size(self, letters: str) -> int:
+        return next(
+            (self.array.shape[self.axes.index(letter)] for letter in letters if letter in self.axes), 1
+        )
+
+    def read(self, value_range: str, sequence: int, times: np.ndarray) -> Excerpt:
+        picks = {
+            "N": sequence,
+            "T": slice(times[0], times[-1] + 1, times[1] - times[0] if len(times) > 1 else 1),
+        }
+        block = self.array[tuple(picks.get(axis, slice(None)) for axis in self.axes)]
+        left = self.axes.replace("N", "").replace("D", "C")
+        block = block.transpose([left.index(axis) for axis in "THWC" if axis in left])
+        frames = block.reshape(len(times), self.size("H"), self.size("W"), self.size("CD"))
+        if value_range == PHYSICAL:
+            frames = frames.astype("float32")
+        elif (value_range, frames.dtype) != ("0,255", np.uint8):
+            low, high = numbers(value_range, flag="value_range")
+            frames = (frames.astype("float32") - np.float32(low)) / np.float32(high - low)
+        if self.vectors is None:
+            return Excerpt(frames)
+        vectors = np.atleast_1d(self.vectors[sequence] if "N" in self.axes else self.vectors[:]).astype(
+            "float32"
+        )
+        return Excerpt(frames, vectors if vectors.ndim == 2 else np.tile(vectors, (self.size("T"), 1)))
+
+
+def recognises(survey: Survey) -> bool:
+    return bool(survey.matching(ARRAY))
+
+
+def read(options: DataOptions, *, by_rank: dict[int, str] | None = None) -> Corpus:
+    """`by_rank` gives the axes of arrays whose layout the caller has fixed, unless --axes overrides it."""
+    survey = Survey(options)
+    extra = Path(options.conditioning).absolute() if options.conditioning else None
+    files = [path for path in survey.require(ARRAY, ".npy, .npz or HDF5 files", None) if path != extra]
+    stacks = [stack for path in files for stack in _stacks(path, survey, options, by_rank or {})]
+    if extra:
+        if len(stacks) != 1:
+            raise UserError(
+                "--conditioning goes with a single array. Otherwise store `actions` in each file."
+            )
+        stacks = [
+            dataclasses.replace(stacks[0], vectors=next(iter(open_arrays(extra, options).values()), None))
+        ]
+    for stack in stacks:
+        _check(stack, stacks[0], options)
+    extents = [
+        cached_json([stack.path], ["extent", stack.name], functools.partial(extent_of, stack.array), options)
+        for stack in stacks
+    ]
+    lows, highs, gaps = zip(*extents, strict=True)
+    extent, first = Extent(min(lows), max(highs), any(gaps)), stacks[0]
+    series = "H" not in first.axes
+    stated = options.value_range or (PHYSICAL if series else None)
+    value_range = value_range_of([stack.array.dtype for stack in stacks], extent, stated, name=survey.path)
+    meaning = (
+        "physical values" if value_range == PHYSICAL else f"pictures from {value_range.replace(',', ' to ')}"
+    )
+    note = (
+        f"{first.name}: {first.array.dtype} {tuple(first.array.shape)} read as {first.axes} (--axes); values "
+        f"{extent.low:g} to {extent.high:g}{' with gaps' * extent.gaps} read as {meaning} (--value_range)."
+    )
+    parts = [
+        Part(s.name, np.full(s.size("N"), s.size("T")), functools.partial(s.read, value_range), s.split)
+        for s in stacks
+    ]
+    kind = "series" if series else "field" if value_range == PHYSICAL else "picture"
+    return Corpus(
+        parts=parts, kind=kind, masked=extent.gaps, actions=True, value_range=value_range, notes=[note]
+    )
+
+
+def _stacks(path: Path, survey: Survey, options: DataOptions, by_rank: dict[int, str]) -> list[_Stack]:
+    arrays = open_arrays(path, options)
+    action_keys = [key for key in arrays if key.rsplit("/", 1)[-1] in _ACTION_KEYS]
+    ranks = {key: len(array.shape) for key, array in arrays.items() if key not in action_keys}
+    keys = [key for key, rank in ranks.items() if rank == max(ranks.values())]
+    if options.key:
+        # A last part such as `frames` takes that array from every group: demo_0/frames, demo_1/frames, ...
+        keys = [key for key in arrays if f"/{key}".endswith(f"/{options.key.lstrip('/')}")]
+        keys = keys or [choose(options.key, [key for key in arrays if key], flag="key", where=path)]
+    elif not keys:
+        raise UserError(f"{path} holds no array of frames.")
+    elif len({key.rsplit("/", 1)[-1] for key in keys if not split_of_folders([key])}) > 1:
+        raise UserError(f"{path} holds several arrays: {', '.join(keys[:8])}. Pick one with --key.")
+    stacks = []
+    for key in keys:
+        name, array = f"{survey.name(path)}:{key}".removesuffix(":"), arrays[key]
+        if array.dtype.kind not in "biuf":
+            raise UserError(f"{path} holds {array.dtype} values, not real numbers.")
+        if 0 in array.shape:
+            raise UserError(f"{path} is empty: its shape is {tuple(array.shape)}.")
+        stated = options.axes or by_rank.get(len(array.shape))
+        axes = axes_of(array, stated, name=name, dataset=options.dataset)
+        split = split_of_folders([*key.split("/"), path.stem, *path.relative_to(survey.root).parts])
+        near = [other for other in action_keys if key.startswith(other[: other.rfind("/") + 1])]
+        stacks.append(_Stack(path, name, split, array, axes, arrays[near[0]] if near else None))
+    return stacks
+
+
+def _check(stack: _Stack, first: _Stack, options: DataOptions) -> None:
+    check_frame(stack.path, stack.size("H"), stack.size("W"), stack.size("CD"))
+    if (stack.size("CD"), "H" in stack.axes) != (first.size("CD"), "H" in first.axes):
+        raise UserError(
+            f"{stack.name} has the shape {stack.array.shape}, unlike {first.name}: {first.array.shape}."
+        )
+    if (stack.vectors is None) != (first.vectors is None) and options.conditioned:
+        raise UserError(f"Only one of {first.name} and {stack.name} has actions.")
+    if stack.vectors is not None and (options.conditioned or options.conditioning):
+        shape, lead = tuple(stack.vectors.shape), (stack.size("N"),) * ("N" in stack.axes)
+        # The last frame leads nowhere, so its action may be left out.
+        per_step = shape[:-1] in ((*lead, stack.size("T")), (*lead, stack.size("T") - 1))
+        if stack.vectors.dtype.kind not in "biuf" or not (per_step or lead in (shape, shape[:-1])):
+            raise UserError(
+                f"The conditioning of {stack.name} has the shape {shape}. It must be {(*lead, stack.size('T'))} + "
+                f"(A,) for actions, or {lead} + (A,) for per-sequence values."
+            )

@@ -1,0 +1,56 @@
+"""Middlebury .flo files. Each folder is a sequence of (u, v) fields, in pixels of the original size."""
+
+import collections
+import functools
+import struct
+from pathlib import Path
+
+import numpy as np
+
+from data.corpus import Corpus, Excerpt, Part, check_frame, split_of_folders
+from data.options import DataOptions
+from data.survey import Survey
+from utils.errors import UserError
+
+_FILE = r".*\.flo"
+_UNKNOWN = 1e9
+
+
+def recognises(survey: Survey) -> bool:
+    return bool(survey.matching(_FILE))
+
+
+def read(options: DataOptions) -> Corpus:
+    survey = Survey(options)
+    folders = collections.defaultdict(list)
+    for path in survey.require(_FILE, ".flo files", options.dataset):
+        folders[path.parent].append(path)
+    parts = []
+    for folder, files in folders.items():
+        size = _size(files[0])
+        for path in files:
+            if _size(path) != size:
+                raise UserError(
+                    f"{path} is {_size(path)}, but {files[0].name} in the same sequence is {size}."
+                )
+        split = split_of_folders(folder.relative_to(survey.root).parts)
+        parts.append(Part(survey.name(folder), [len(files)], functools.partial(_read, files, size), split))
+    return Corpus(parts=parts, kind="flow", masked=True, labels=["u", "v"])
+
+
+def _size(path: Path) -> tuple[int, int]:
+    with path.open("rb") as file:
+        tag, width, height = struct.unpack("<4s2i", file.read(12).ljust(12))
+    if tag != b"PIEH":
+        raise UserError(f"{path} is empty or not a .flo file.")
+    check_frame(path, height, width)
+    if path.stat().st_size != 12 + 8 * height * width:
+        raise UserError(f"{path} is truncated or corrupt: its size does not fit {height}x{width}.")
+    return height, width
+
+
+def _read(files: list[Path], size: tuple[int, int], _: int, times: np.ndarray) -> Excerpt:
+    flow = np.stack([np.fromfile(files[time], "<f4", offset=12).reshape(*size, 2) for time in times])
+    known = np.abs(flow) <= _UNKNOWN
+    flow[~(known[..., 0] & known[..., 1])] = np.nan
+    return Excerpt(flow)

@@ -1,0 +1,61 @@
+"""The GQN data sets (Eslami et al., 2018): JPEG views of a scene, each with its camera."""
+
+import functools
+from collections.abc import Iterator
+
+import numpy as np
+
+from data.corpus import Corpus, Excerpt, Part, split_named
+from data.decoding import decode_images
+from data.options import DataOptions
+from data.records import Index, Record
+from data.survey import SHARD, Survey
+from utils.errors import UserError
+
+# Frames in a record. Only `mazes` is video; the others are views of a still scene in no particular order.
+SETS = {
+    "jaco": 11,
+    "mazes": 300,
+    "rooms_free_camera_with_object_rotations": 10,
+    "rooms_ring_camera": 10,
+    "rooms_free_camera_no_object_rotations": 10,
+    "shepard_metzler_5_parts": 15,
+    "shepard_metzler_7_parts": 15,
+}
+FIRST = np.arange(1)
+
+
+def recognises(survey: Survey) -> bool:
+    return {"frames", "cameras"} <= survey.record_keys
+
+
+def read(options: DataOptions) -> Corpus:
+    survey = Survey(options)
+    shards = survey.require(SHARD, "TFRecord files", options.dataset)
+    names = sorted({path.parent.parent.name for path in shards} & SETS.keys())
+    if len(names) > 1:
+        raise UserError(f"{survey.path} holds several GQN sets: {', '.join(names)}. Point --data at one.")
+    parts = []
+    for path in shards:
+        index = Index(path, "gqn", _scan, options)
+        split = split_named([path.parent.name])
+        parts.append(Part(survey.name(path), index.lengths, functools.partial(_read, index), split))
+    parts.sort(key=lambda part: part.split != "train")
+    notes = [
+        f"{name} holds views of still scenes, whose order means nothing." for name in names if name != "mazes"
+    ]
+    return Corpus(parts=parts, notes=notes)
+
+
+def _scan(records: Iterator[Record]) -> Iterator[dict[str, np.ndarray]]:
+    for record in records:
+        features = record.features()
+        images = features.values("frames")
+        x, y, z, yaw, pitch = features.array("cameras", (len(images), 5)).T
+        cameras = np.stack([x, y, z, np.sin(yaw), np.cos(yaw), np.sin(pitch), np.cos(pitch)], axis=1)
+        yield {"frame": record.locate(images), "camera": cameras}
+
+
+def _read(index: Index, sequence: int, times: np.ndarray) -> Excerpt:
+    rows = index.rows(sequence)
+    return Excerpt(decode_images(index.blobs(rows["frame"][times]), index.path), rows["camera"])

@@ -1,0 +1,50 @@
+"""KTH actions (Schuldt, Laptev and Caputo, 2004): persons 1-16 train and 17-25 test."""
+
+import functools
+import re
+from pathlib import Path
+
+from data.corpus import Corpus
+from data.decoding import video_frames
+from data.footage import Footage, read_footage
+from data.options import DataOptions
+from data.survey import Survey
+
+_NAME = r"person\d\d_[a-z]+_d\d"
+_FILE = rf"{_NAME}(_uncomp)?\.avi"
+_LAST_TRAINING_PERSON = 16
+
+
+def recognises(survey: Survey) -> bool:
+    # One clip by itself is just a video, whichever person it shows.
+    return len(survey.matching(_FILE)) > 1
+
+
+def read(options: DataOptions) -> Corpus:
+    survey = Survey(options)
+    files = survey.require(_FILE, "videos named like person01_boxing_d1_uncomp.avi", options.dataset)
+    listing = survey.nearby("00sequences.txt")
+    ranges = read_ranges(listing) if listing else {}
+    reels = []
+    for path in files:
+        name = path.stem.lower().removesuffix("_uncomp")
+        split = "train" if int(name[6:8]) <= _LAST_TRAINING_PERSON else "test"
+        reels.append(
+            Footage(name, [path], functools.partial(video_frames, path), split, ranges=ranges.get(name))
+        )
+    corpus = read_footage(reels, options, channels=1)
+    if unlisted := sum(reel.ranges is None for reel in reels):
+        corpus.notes.append(
+            f"Warning: found no ranges in a 00sequences.txt for {unlisted} of {len(reels)} videos, so their clips "
+            "may show empty background. That file is a separate download."
+        )
+    return corpus
+
+
+def read_ranges(path: Path) -> dict[str, list[tuple[int, int]]]:
+    """Where the person is in view, as [start, stop) from 0. The file counts from 1, inclusively."""
+    text = path.read_text(encoding="utf-8-sig", errors="replace")
+    return {
+        name: [(max(int(first) - 1, 0), int(last)) for first, last in re.findall(r"(\d+) *- *(\d+)", spans)]
+        for name, spans in re.findall(rf"({_NAME})[ \t]+frames(.*)", text)
+    }

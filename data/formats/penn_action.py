@@ -1,0 +1,44 @@
+"""Penn Action (Zhang, Zhu and Derpanis, 2013): folders of frames, with the split in each label file."""
+
+import collections
+import functools
+from pathlib import Path
+
+from data.corpus import Corpus
+from data.decoding import IMAGE, image_frames
+from data.footage import Footage, read_footage
+from data.options import DataOptions
+from data.survey import Survey
+from utils.errors import UserError
+
+
+def recognises(survey: Survey) -> bool:
+    labels = [path for path in survey.matching(r"\d{4}\.mat") if path.parent.name == "labels"]
+    return any((path.parent.parent / "frames" / path.stem).is_dir() for path in labels)
+
+
+def read(options: DataOptions) -> Corpus:
+    folders = collections.defaultdict(list)
+    for path in Survey(options).require(IMAGE, "folders of frames", options.dataset):
+        if path.parent.name.isdecimal():
+            folders[path.parent].append(path)
+    if not folders:
+        raise UserError(f"{options.data} holds no folders of frames such as frames/0001.")
+    reels = [
+        Footage(folder.name, images, functools.partial(image_frames, images), _split(folder))
+        for folder, images in folders.items()
+    ]
+    return read_footage(reels, options, channels=3)
+
+
+def _split(folder: Path) -> str:
+    from scipy.io import loadmat, matlab
+
+    label = folder.parent.parent / "labels" / f"{folder.name}.mat"
+    try:
+        # The flag is 1 or -1, never 0.
+        return "train" if loadmat(str(label), variable_names=["train"])["train"].item() > 0 else "test"
+    except (OSError, ValueError, KeyError, IndexError, matlab.MatReadError):
+        raise UserError(
+            f"{label} is missing, corrupt or lacks the `train` flag that gives the split."
+        ) from None

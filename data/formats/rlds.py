@@ -1,0 +1,89 @@
+"""RLDS folders such as BridgeData: one record for each episode."""
+
+import functools
+from collections.abc import Iterator
+
+import numpy as np
+
+from data.cache import cached_json
+from data.corpus import Corpus, Excerpt, Part, choose, split_named
+from data.decoding import decode_images
+from data.episodes import Observed, pick_observation
+from data.options import DataOptions
+from data.records import Features, Index, Record, records
+from data.survey import SHARD, Survey
+from utils.errors import UserError
+
+
+def recognises(survey: Survey) -> bool:
+    return any(key.startswith("steps/observation") for key in survey.record_keys)
+
+
+def read(options: DataOptions) -> Corpus:
+    survey = Survey(options)
+    shards = survey.require(SHARD, "TFRecord files", options.dataset)
+    if len(folders := {path.parent for path in shards}) > 1:
+        raise UserError(f"{survey.path} holds {len(folders)} data sets or versions. Point --data at one.")
+    kinds = cached_json(
+        shards[:1], "rlds kinds", lambda: _kinds(next(records(shards[0])).features()), options
+    )
+
+    def under(top: str, kind: str) -> list[str]:
+        return [key for key in kinds if f"{key}/".startswith(f"{top}/") and kinds[key] == kind]
+
+    observed = pick_observation(
+        under("steps/observation", "image"), under("steps/observation", "number"), options
+    )
+    actions = under("steps/action", "number")
+    values = [
+        choose(key, under("episode_metadata", "number"), flag="episode_values", where=survey.path)
+        for key in (options.episode_values.split(",") if options.episode_values else ())
+    ]
+    parts = []
+    for path in shards:
+        scan = functools.partial(_scan, observed, actions, values)
+        index = Index(path, ["rlds", observed, actions, values], scan, options)
+        split = split_named([path.name.split(".tfrecord")[0].rsplit("-", 1)[-1]])
+        parts.append(Part(path.name, index.lengths, functools.partial(_read, index), split))
+    parts.sort(key=lambda part: part.split != "train")
+    kind = "picture" if observed.camera else "series"
+    return Corpus(parts=parts, kind=kind, masked=kind == "series", actions=True, notes=[observed.note])
+
+
+def _kinds(features: Features) -> dict[str, str]:
+    """Which keys hold images and which numbers; text is left out. Depth images come after the others."""
+    kinds = {}
+    for key in sorted(features.table, key=lambda key: ("depth" in key, key)):
+        feature = features.table[key]
+        if feature.float_list.value or feature.int64_list.value:
+            kinds[key] = "number"
+        elif any(value.startswith((b"\xff\xd8\xff", b"\x89PNG")) for value in feature.bytes_list.value[:1]):
+            kinds[key] = "image"
+    return kinds
+
+
+def _scan(
+    observed: Observed, actions: list[str], values: list[str], episodes: Iterator[Record]
+) -> Iterator[dict[str, np.ndarray]]:
+    # `is_last` may never be set, so the record is the episode.
+    for record in episodes:
+        features = record.features()
+        steps = len(features.values(observed.camera or "steps/is_first"))
+        if observed.camera:
+            columns = {"frame": record.locate(features.values(observed.camera))}
+        else:
+            columns = {
+                "state": np.hstack([features.array(key, (steps, -1)) for key in observed.states], dtype="f4")
+            }
+        vectors = [features.array(key, (steps, -1)) for key in actions]
+        vectors += [features.array(key, (1, -1)).repeat(steps, 0) for key in values]
+        yield columns | ({"vectors": np.hstack(vectors, dtype="float32")} if vectors else {})
+
+
+def _read(index: Index, sequence: int, times: np.ndarray) -> Excerpt:
+    rows = index.rows(sequence)
+    names = rows.dtype.names or ()
+    vectors = rows["vectors"] if "vectors" in names else None
+    if "state" in names:
+        return Excerpt(rows["state"][times, None, None], vectors)
+    return Excerpt(decode_images(index.blobs(rows["frame"][times]), index.path), vectors)

@@ -1,0 +1,62 @@
+"""Low-dimensional series: CSV files with a row for each time step, or arrays [N,T,D]."""
+
+import functools
+import json
+from pathlib import Path
+
+import numpy as np
+
+from data.array_files import ARRAY
+from data.cache import MappedArray, cached
+from data.corpus import Corpus, Excerpt, Part, split_of_folders
+from data.formats import arrays
+from data.options import DataOptions
+from data.survey import Survey
+from data.tables import read_table
+from utils.errors import UserError
+
+_TABLE = r".*\.[ct]sv"
+
+
+def recognises(survey: Survey) -> bool:
+    return bool(survey.matching(_TABLE))
+
+
+def read(options: DataOptions) -> Corpus:
+    survey = Survey(options)
+    files = survey.matching(_TABLE)
+    if not files and survey.matching(ARRAY):
+        return arrays.read(options)
+    files = files or survey.require(".*" if survey.path.is_file() else _TABLE, "CSV files or arrays", None)
+    parts, facts = [], []
+    for path in files:
+        folder = cached(
+            [path], ["table", options.columns], functools.partial(_convert, path, options), options
+        )
+        facts.append(json.loads((folder / "facts.json").read_text()))
+        if facts[-1]["labels"] != facts[0]["labels"]:
+            raise UserError(
+                f"{path} has the columns {facts[-1]['labels']}, unlike {files[0].name}. Try --columns."
+            )
+        lengths = facts[-1]["lengths"]
+        read_rows = functools.partial(_read, MappedArray(folder / "values.npy"), np.cumsum([0, *lengths]))
+        split = split_of_folders([path.stem, *path.relative_to(survey.root).parts])
+        parts.append(Part(survey.name(path), lengths, read_rows, split))
+    labels, unused = facts[0]["labels"], facts[0]["unused"]
+    note = f"Columns {', '.join(labels)} (--columns)" + (
+        f"; left out {', '.join(unused)}." if unused else "."
+    )
+    return Corpus(
+        parts=parts, kind="series", masked=any(f["gaps"] for f in facts), labels=labels, notes=[note]
+    )
+
+
+def _convert(path: Path, options: DataOptions, folder: Path) -> None:
+    table = read_table(path, options.columns.split(",") if options.columns else None)
+    np.save(folder / "values.npy", table.values)
+    facts = {name: getattr(table, name) for name in ("labels", "unused", "lengths")}
+    (folder / "facts.json").write_text(json.dumps(facts | {"gaps": not np.isfinite(table.values).all()}))
+
+
+def _read(values: MappedArray, starts: np.ndarray, sequence: int, times: np.ndarray) -> Excerpt:
+    return Excerpt(values[starts[sequence] + times][:, None, None])

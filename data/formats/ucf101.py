@@ -1,0 +1,50 @@
+"""UCF-101 (Soomro, Zamir and Shah, 2012). Clips of one group share their footage, and so their split."""
+
+import functools
+import re
+
+from data.corpus import Corpus
+from data.decoding import video_frames
+from data.footage import Footage, read_footage
+from data.options import DataOptions
+from data.survey import Survey
+from utils.errors import UserError
+
+_FILE = r"v_[a-z]+_g\d\d_c\d\d\.avi"
+_TEST_GROUPS_OF_SPLIT_1 = range(1, 8)
+
+
+def recognises(survey: Survey) -> bool:
+    return len(survey.matching(_FILE)) > 1
+
+
+def read(options: DataOptions) -> Corpus:
+    survey = Survey(options)
+    files = survey.require(_FILE, "videos named like v_Basketball_g01_c01.avi", options.dataset)
+    listed: dict[str, str] = {}
+    for split in ("train", "test"):
+        name = f"{split}list0{options.ucf_split}.txt"
+        if path := survey.nearby("ucfTrainTestlist", name):
+            text = path.read_text(encoding="utf-8-sig", errors="replace")
+            listed |= dict.fromkeys(re.findall(_FILE, text.lower()), split)
+        elif options.ucf_split != 1:
+            raise UserError(
+                f"--ucf_split={options.ucf_split} needs ucfTrainTestlist/{name}, a separate download."
+            )
+    reels, notes = [], []
+    for path in files:
+        name = path.name.lower()
+        group = name.rsplit("_", 1)[0]
+        by_number = "test" if int(group[-2:]) in _TEST_GROUPS_OF_SPLIT_1 else "train"
+        reels.append(
+            Footage(
+                path.name, [path], functools.partial(video_frames, path), listed.get(name, by_number), group
+            )
+        )
+    if unlisted := sum(path.name.lower() not in listed for path in files):
+        notes.append(
+            f"{unlisted} videos are in no list; of those, groups 01-07 are for testing, as in split 1."
+        )
+    corpus = read_footage(reels, options)
+    corpus.notes.extend(notes)
+    return corpus

@@ -1,0 +1,75 @@
+"""The settings that say where data lies and how it is cut into clips, and the limits on both."""
+
+import dataclasses
+
+from data import FORMATS
+from utils.errors import UserError
+from utils.options import Options, option
+
+MAX_SOURCE_SIDE = 8192  # pixels of a frame on disk
+MAX_SIDE = 2048  # pixels of a frame in a clip
+MAX_CHANNELS = 1024
+MAX_CLIP_FRAMES = 1000
+MAX_VALUES = 2**29  # in one batch or one forecast: 2 GiB of float32
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class DataOptions(Options):
+    """Data"""
+
+    data: str | None = option(None, "A file or folder. Its format is recognised.")
+    dataset: str | None = option(None, "The format, or a generated data set.", choices=FORMATS)
+    context: int = option(5, "Frames that the model sees.", low=1)
+    horizon: int = option(5, "Frames that it predicts.", low=1)
+    stride: int = option(1, "Take every n-th frame.", low=1, high=10_000)
+    height: int | None = option(None, "Unset, it follows the data, up to 64.", low=1, high=MAX_SIDE)
+    width: int | None = option(None, "Unset, it follows the data, up to 64.", low=1, high=MAX_SIDE)
+    channels: int | None = option(
+        None, "1 for grey, 3 for colour; unset, the data's.", low=1, high=MAX_CHANNELS
+    )
+    fit: str = option(
+        "resize",
+        "Squash frames to size, scale and crop their middle, or train on patches and predict whole frames.",
+        choices=("resize", "crop", "patch"),
+    )
+    flip: bool = option(False, "Mirror half of the training clips, left to right.")
+    random_crop: float = option(
+        1.0, "Zoom training clips, keeping at least this part of a side.", above=0, high=1
+    )
+    pad_short: bool = option(False, "Pad and mask short sequences at the start instead of skipping them.")
+    resplit: bool = option(False, "Ignore the data's own splits and divide it anew.")
+    log_scale: float = option(0.0, "Learn physical values as log(1 + x / this); 0 is linear.", low=0)
+    cache_dir: str | None = option(None, "Decoded frames; unset, $FOREFRAME_CACHE or ~/.cache/foreframe.")
+
+    conditioned: bool = option(False, "Give the generator the data's actions, cameras or extra fields.")
+    conditioning: str | None = option(None, "An .npy file of actions or per-sequence values.")
+    action_clip: float = option(0.0, "Limit actions to plus or minus this; 0 is no limit.", low=0)
+    episode_values: str | None = option(None, "RLDS: keys under episode_metadata to condition on.")
+    camera: str | None = option(None, "Which camera to read, where there are several.")
+    key: str | None = option(None, "Which array of an .npz or HDF5 file, or which state, to read.")
+    axes: str | None = option(None, "Axis order of an array, such as NTHWC, TNHW or NTD.")
+    value_range: str | None = option(None, "An array's black and white, such as 0,255; or physical.")
+    columns: str | None = option(None, "Which columns of a CSV file to read, by name.")
+    record_shape: str | None = option(None, "H,T,W,C of flat records, which do not store it.")
+    strip_width: int | None = option(None, "Images are strips of frames this wide; 0 if never.", low=0)
+    ucf_split: int = option(1, "Which of UCF-101's three lists to follow.", choices=(1, 2, 3))
+    digits: int | None = option(None, "Digits in a clip; unset, 2 for MNIST and 1 otherwise.", low=1, high=16)
+    digit_size: int | None = option(None, "Pixels across a digit; unset, 7/16 of the frame.", low=2)
+    turn: float = option(0.0, "Digits turn left or right by this many radians as the context ends.", low=0)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.length > MAX_CLIP_FRAMES:
+            raise UserError(f"--context plus --horizon must be at most {MAX_CLIP_FRAMES}, got {self.length}.")
+        if self.data == "":
+            raise UserError("--data is empty. Give it a file or folder.")
+
+    @property
+    def length(self) -> int:
+        """Frames in a clip."""
+        return self.context + self.horizon
+
+    @property
+    def span(self) -> int:
+        """Frames of the sequence that a clip stretches over."""
+        return (self.length - 1) * self.stride + 1

@@ -1,0 +1,118 @@
+"""Finding the files under a path, and telling their format."""
+
+import functools
+import importlib
+import os
+import re
+from pathlib import Path
+from types import ModuleType
+
+from data import FORMATS
+from data.options import DataOptions
+from data.records import first_keys
+from utils.errors import UserError
+
+
+def natural(path: Path) -> list[list[str | int]]:
+    """A sort key under which 2 comes before 10, whatever the letter case."""
+    words = (re.split("([0-9]+)", part.casefold()) for part in path.parts)
+    return [[int(word) if index % 2 else word for index, word in enumerate(part)] for part in words]
+
+
+class Survey:
+    """The visible files at or below a path, in natural order."""
+
+    def __init__(self, options: DataOptions) -> None:
+        self._options, data = options, options.data
+        assert data is not None
+        self.path = Path(os.path.abspath(os.path.expanduser(data)))
+        if not self.path.exists():
+            raise UserError(f"{data} does not exist.")
+        self.root = self.path if self.path.is_dir() else self.path.parent
+
+    @functools.cached_property
+    def files(self) -> list[Path]:
+        if not self.path.is_dir():
+            return [self.path]
+        found: list[Path] = []
+        seen = set()
+        for folder, folders, names in os.walk(self.path, followlinks=True):
+            if (real := os.path.realpath(folder)) in seen:
+                folders.clear()
+                continue
+            seen.add(real)
+            folders[:] = sorted(name for name in folders if not name.startswith((".", "__MACOSX")))
+            found += (Path(folder, name) for name in sorted(names) if not name.startswith("."))
+        return sorted(found, key=natural)
+
+    def matching(self, pattern: str) -> list[Path]:
+        """Files whose whole name matches, in any letter case."""
+        expression = re.compile(pattern, re.IGNORECASE | re.DOTALL)
+        return [path for path in self.files if expression.fullmatch(path.name)]
+
+    def require(self, pattern: str, what: str, dataset: str | None) -> list[Path]:
+        if found := self.matching(pattern):
+            return found
+        raise UserError(f"{self.path} holds no {what}.{where_to_get(dataset)}")
+
+    def name(self, path: Path) -> str:
+        return path.relative_to(self.root).as_posix() if path != self.root else path.name
+
+    def nearby(self, *names: str) -> Path | None:
+        """A file that is downloaded separately: below the data, or up to two folders above it."""
+        below = [path for path in self.files if path.name == names[-1]]
+        above = [folder.joinpath(*names) for folder in (self.root, *self.root.parents[:2])]
+        return next((path for path in below + above if path.is_file()), None)
+
+    @functools.cached_property
+    def record_keys(self) -> set[str]:
+        """The keys of the first record of the first TFRecord file, which is what tells those formats apart."""
+        shards = self.matching(SHARD)
+        return first_keys(shards[0], self._options) if shards else set()
+
+
+SHARD = r".*\.tfrecords?(-\d+-of-\d+)?"
+
+
+def where_to_get(dataset: str | None) -> str:
+    source = FORMATS[dataset].source if dataset else ""
+    return f" Nothing is downloaded; {dataset} comes from {source}." if source else ""
+
+
+def reader(dataset: str) -> ModuleType:
+    return importlib.import_module(f"data.formats.{dataset}")
+
+
+def recognise(options: DataOptions) -> str:
+    """The name of the format: the one stated, or else the one that the files show."""
+    if options.dataset:
+        generated = FORMATS[options.dataset].generated
+        if generated and options.data:
+            raise UserError(f"--dataset={options.dataset} is generated, and takes no --data.")
+        if not generated and not (options.data and Path(options.data).expanduser().exists()):
+            problem = (
+                f"{options.data} does not exist" if options.data else f"{options.dataset} needs --data=PATH"
+            )
+            raise UserError(f"{problem}.{where_to_get(options.dataset)}")
+        return options.dataset
+    survey = Survey(options)
+    if not survey.files:
+        raise UserError(f"{survey.path} is empty.")
+    found = [
+        name for name, entry in FORMATS.items() if not entry.generated and reader(name).recognises(survey)
+    ]
+    specific = [name for name in found if FORMATS[name].source]
+    if len(specific) > 1:
+        raise UserError(
+            f"{survey.path} holds {' and '.join(specific)}. Point --data at one, or pass --dataset."
+        )
+    if found:
+        # Whether an array holds pictures or series shows in its axes; `arrays` reads both.
+        return found[0]
+    seen = (
+        f"records with the keys {', '.join(sorted(survey.record_keys)[:6])}" if survey.record_keys else None
+    )
+    raise UserError(
+        f"{survey.path} is in no format that Foreframe knows (it holds {seen or survey.files[0].name}). "
+        "docs/data.md lists the formats."
+    )

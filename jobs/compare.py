@@ -1,0 +1,130 @@
+"""The compare job: several runs on the first one's clips, in one self-contained page."""
+
+import base64
+import io
+from pathlib import Path
+from typing import Any
+
+from jobs import devices, gallery, report, review, scoring
+from jobs.forecasting import Case, cases
+from jobs.settings import Request
+from jobs.trained import MEMORY_FLAGS, Trained
+from utils.errors import UserError
+from utils.plots import Series, plot_series
+
+_SCORED_CLIPS, _SHOWN_CLIPS, _SAMPLES = 128, 6, 4
+_MUST_AGREE = ("context", "height", "width", "channels", "kind")
+
+
+def compare(request: Request) -> None:
+    use = request.use
+    output = Path(use.output or "trained/compare.html").expanduser()
+    if len(set(request.runs)) < 2:
+        raise UserError("compare needs two or more different run folders: compare RUN RUN...")
+    if output.suffix.lower() not in (".html", ".htm"):
+        raise UserError(f"--output of compare must end in .html, got {output}.")
+    short = [Path(name).resolve().name for name in request.runs]
+    names = (
+        short
+        if len(set(short)) == len(short) and "truth" not in short
+        else [f"{name}/" for name in request.runs]
+    )
+    runs = {
+        name: Trained(Path(path).expanduser(), request)
+        for name, path in zip(names, request.runs, strict=True)
+    }
+    first = _check(runs)
+    forecasters = {name: run.forecaster for name, run in runs.items()}
+    clips = first.clips(default_limit=_SCORED_CLIPS)
+    shown = clips._replace(numbers=clips.numbers[:: -(-len(clips.numbers) // _SHOWN_CLIPS)])
+    drawing: dict[str, Any] = {
+        "samples": use.samples or _SAMPLES,
+        "seed": first.seed,
+        "batch_size": request.flags.get("batch_size", 16),
+    }
+    scores, drawn = {}, {}
+    with devices.memory_advice(MEMORY_FLAGS):
+        for name, run in runs.items():
+            scores[name] = scoring.score(
+                clips, forecasters[name], first.config, step=run.checkpoint.step, **drawing
+            ).scores
+            drawn[name] = list(cases(shown, forecasters[name], **drawing))
+
+    lead = scores[names[0]]
+    rows = {f"{name} (step {found['step']})": found["model"]["sample_mean"] for name, found in scores.items()}
+    rows |= {report.BASELINES[name]: row for name, row in lead["baselines"].items()}
+    heading = (
+        f"{lead['clips']} {lead['split']} clips of {names[0]}; the mean of {lead['samples']} samples' scores"
+    )
+    findings = [f"{name}: {line}" for name, found in scores.items() for line in report.findings(found)]
+    findings += [
+        f"Warning: {name} was trained on other data, which may include these clips."
+        for name, run in runs.items()
+        if run.config.fingerprint != first.config.fingerprint
+    ]
+    settings = [run.config.settings.flat() for run in runs.values()]
+    differing = [key for key in settings[0] if len({values[key] for values in settings}) > 1]
+    differences = [
+        ["", *runs],
+        *([f"--{key}", *(str(values[key]) for values in settings)] for key in differing),
+    ]
+    review.render(
+        "compare.html",
+        output,
+        title=" · ".join(runs),
+        differences=differences,
+        scores={
+            "heading": heading,
+            "table": report.table(rows),
+            "findings": findings,
+            "conventions": lead["conventions"],
+        },
+        players={"samples": [_side_by_side(drawn, first)]},
+        charts={
+            "curves": review.training_charts({name: run.folder for name, run in runs.items()}),
+            "leads": review.lead_charts(rows),
+        },
+    )
+    print(heading, *report.aligned(report.table(rows)), *findings, "", *report.aligned(differences), sep="\n")
+    print(f"Wrote {output}")
+
+
+def _check(runs: dict[str, Trained]) -> Trained:
+    """Returns the first run, once it is clear that every run can read its clips."""
+    (lead, first), *others = runs.items()
+    for name, run in others:
+        ours, theirs = first.config.layout, run.config.layout
+        needed = [*_MUST_AGREE, *(key for key in ("vectors", "maps") if getattr(theirs, key))]
+        for key in needed:
+            if getattr(ours, key) != getattr(theirs, key):
+                advice = "" if key in _MUST_AGREE else " Name the conditioned run first."
+                raise UserError(
+                    f"{lead} and {name} cannot see the same clips: {key} is {getattr(ours, key)} and {getattr(theirs, key)}.{advice}"
+                )
+    return first
+
+
+def _side_by_side(drawn: dict[str, list[Case]], first: Trained) -> dict[str, Any]:
+    layout, caption = first.config.layout, "one sample of each run"
+    shown = next(iter(drawn.values()))
+    futures = [{name: found[index].samples for name, found in drawn.items()} for index in range(len(shown))]
+    if layout.kind == "series":
+        panels = {"real": shown[0].truth[None], **futures[0]}
+        series = Series(
+            shown[0].name, shown[0].context[:, 0, 0], {k: v[:, :, 0, 0] for k, v in panels.items()}
+        )
+        view = gallery.View(plot_series([series], caption="", labels=first.config.labels), {})
+    else:
+        palette = gallery.palette_of(shown, layout.kind)
+        strips = [
+            gallery.strip(
+                case, {"truth": case.truth} | {name: samples[0] for name, samples in found.items()}, palette
+            )
+            for case, found in zip(shown, futures, strict=True)
+        ]
+        view = gallery.sprite(strips, context=layout.context, palettes={"values": palette})
+    view.image.save(encoded := io.BytesIO(), "png")
+    return view.facts | {
+        "caption": caption,
+        "source": f"data:image/png;base64,{base64.b64encode(encoded.getvalue()).decode()}",
+    }

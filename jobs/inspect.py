@@ -1,0 +1,141 @@
+"""The inspect job: what a data set holds, as the trainer would see it."""
+
+import dataclasses
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from data import framing, splits
+from data.cache import write_rows
+from data.corpus import SPLITS
+from data.options import DataOptions
+from data.source import Source
+from jobs import report, resolve
+from jobs.forecasting import select
+from jobs.settings import Request
+from utils import sheets
+from utils.errors import UserError
+from utils.files import replacing
+from utils.palette import Palette
+from utils.plots import Series, plot_series
+
+_SHOWN, _MEASURED, _FRAMES_AT_ONCE = 6, 32, 32
+
+
+def inspect(request: Request) -> None:
+    output = Path(request.use.output).expanduser() if request.use.output else None
+    if output and output.suffix.lower() not in (".npy", ".png"):
+        raise UserError(f"--output of inspect must end in .npy (the first sequence) or .png, got {output}.")
+    options = DataOptions.pick(resolve.for_new_run(request.flags))
+    if output and options.data and output.resolve() == Path(options.data).resolve():
+        raise UserError("--output would write over --data.")
+    source = Source(options)
+    print(*_description(source), *source.notes, sep="\n")
+
+    shown, low, high, missing = [], np.inf, -np.inf, []
+    for name, frames in _sample(source):
+        low, high = np.nanmin(frames, initial=low), np.nanmax(frames, initial=high)
+        missing.append(np.isnan(frames).mean())
+        shown.append(
+            (
+                name,
+                frames
+                if len(missing) % max(1, min(_MEASURED, len(source.windows("all"))) // _SHOWN) == 0
+                else None,
+            )
+        )
+    print(
+        f"Range: {low:.6g} to {high:.6g}, {np.mean(missing):.1%} missing, in {len(missing)} clips spread over the data"
+    )
+
+    is_sheet = output and output.suffix.lower() == ".png"
+    sheet = (
+        output
+        if output and is_sheet
+        else Path(request.launch.run or "trained/inspect", f"{options.dataset}.png")
+    )
+    _contact_sheet({name: frames for name, frames in shown if frames is not None}, source, sheet)
+    print(f"Contact sheet: {sheet}")
+    if output and not is_sheet:
+        with replacing(output) as partial:
+            write_rows(partial, _first_sequence(source))
+        print(f"First sequence, {source.name(0, 0)}: {output}")
+
+
+def _description(source: Source) -> list[str]:
+    layout, options, corpus = source.layout, source.options, source.corpus
+    lengths = np.concatenate([part.lengths for part in corpus.parts])
+    span = f"{lengths.min()}" if lengths.min() == lengths.max() else f"{lengths.min()} to {lengths.max()}"
+    rows = [["Split", "sequences", "frames", "clips"]]
+    for split in SPLITS:
+        windows = source.windows(split, every_frame=split == "train")
+        table = windows.table
+        counts = (
+            len(np.unique(table[["part", "sequence"]])),
+            np.sum(table["stop"] - table["start"]),
+            len(windows),
+        )
+        endless = split == "train" and corpus.parts[0].endless
+        rows.append([f"  {split}", *("endless" if endless else str(count) for count in counts)])
+    conditioning = (
+        f", conditioned on {layout.vectors or layout.maps} values" if layout.vectors or layout.maps else ""
+    )
+    return [
+        f"Format: {options.dataset} ({layout.kind})",
+        f"Sequences: {len(lengths)}, of {span} frames; the first is {source.native[0]}x{source.native[1]}",
+        f"Clips: {layout.context}+{layout.horizon} frames at stride {options.stride}, "
+        f"shape {layout.height}x{layout.width}x{layout.channels}{conditioning}",
+        *report.aligned(rows),
+    ]
+
+
+def _sample(source: Source) -> Iterator[tuple[str, np.ndarray]]:
+    """Clips spread over the data or, if it is too short for one, the longest sequence whole."""
+    if not len(source.windows("all")):
+        longest = source.stated[np.argmax(source.stated["stop"] - source.stated["start"])]
+        times = np.arange(longest["start"], longest["stop"])[: source.options.length]
+        print(
+            f"Warning: no clip fits. One needs {splits.shortest_usable(source.options)} frames; lower --context, --horizon or --stride."
+        )
+        excerpt = source.corpus.parts[longest["part"]].read(int(longest["sequence"]), times)
+        yield source.name(longest["part"], longest["sequence"]), framing.to_float(excerpt.frames)
+        return
+    clips = select(source, "all", _MEASURED)
+    for number in clips.numbers:
+        clip = source.clips(clips.windows, [number])
+        frames = clip.frames if clip.mask is None else np.where(clip.mask > 0, clip.frames, np.nan)
+        yield source.label(clips.windows, number), frames[0]
+
+
+def _contact_sheet(shown: dict[str, np.ndarray], source: Source, path: Path) -> None:
+    names = list(shown)[:_SHOWN]
+    context = min(source.layout.context, len(shown[names[0]]))
+    caption = f"{source.options.dataset}: {Path(source.options.data or '').name}".removesuffix(": ")
+    if source.layout.kind == "series":
+        series = [
+            Series(n, shown[n][:context, 0, 0], {"real": shown[n][None, context:, 0, 0]}) for n in names[:4]
+        ]
+        image = plot_series(series, caption=caption, labels=source.corpus.labels)
+    else:
+        palette = Palette.fitted(source.layout.kind, shown.values())
+        strips = [sheets.Strip(name, {"truth": palette.colour(shown[name])}) for name in names]
+        image = sheets.sheet(strips, context=context, caption=caption, palette=palette)
+    sheets.save_image(image, path)
+
+
+def _first_sequence(source: Source) -> Iterator[np.ndarray]:
+    """As decoded: at its own size unless one is given, and NaN where missing."""
+    options, layout, part = source.options, source.layout, source.corpus.parts[0]
+    times = np.arange(part.lengths[0])
+    pieces = np.split(times, times[_FRAMES_AT_ONCE::_FRAMES_AT_ONCE])
+    fit = "crop" if options.fit == "crop" else "resize"
+    for frames in part.original() if part.original else (part.read(0, piece).frames for piece in pieces):
+        if options.height or options.width:
+            frames = framing.fit(
+                frames, framing.clip_size(dataclasses.replace(options, fit=fit), source.native), fit
+            )
+        frames = framing.to_float(
+            framing.with_channels(frames, layout.channels, name=part.name, picture=layout.bounded)
+        )
+        yield np.where(np.isfinite(frames), frames, np.float32("nan"))

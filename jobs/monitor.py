@@ -1,0 +1,138 @@
+"""What the chief does beside training: logs, validation, pictures, checkpoints and the closing lines."""
+
+import math
+import time
+from pathlib import Path
+
+import numpy as np
+import tensorflow as tf
+
+from data.source import Source
+from jobs import gallery, review, scoring
+from jobs.checkpoints import Checkpoint, Checkpoints
+from jobs.forecasting import Case, Selection, cases, select
+from jobs.loop import Outcome
+from jobs.progress import Progress
+from jobs.report import closing_lines
+from jobs.run_folder import Config, MetricsLog
+from models.forecast import Forecaster
+from models.learner import Learner
+from utils.errors import RunError
+
+_VALIDATION_CLIPS, _CLOSING_CLIPS, _SHOWN_CLIPS = 32, 64, 4
+_SHOWN_SAMPLES, _CLOSING_SAMPLES = 3, 4
+_PIXELS_OF_A_CLIP = 64 * 64  # Larger frames are validated on fewer clips.
+
+
+class Monitor:
+    def __init__(
+        self, folder: Path, config: Config, source: Source, learner: Learner, resumed: Checkpoint | None
+    ) -> None:
+        self._folder, self._config, self._source, self._learner = folder, config, source, learner
+        self._forecaster = Forecaster(learner.generator, config.scaling)
+        self._checkpoints, self._log = Checkpoints(folder), MetricsLog(folder)
+        self._first, self._best = (resumed.step, resumed.best_error) if resumed else (0, math.inf)
+        self._split = "validation" if len(source.windows("validation")) else "train"
+        if self._split == "train":
+            print("Warning: too little data to hold any out, so pictures and scores are of training clips.")
+        config.write(folder)
+        self._began = time.monotonic() - self._log.rewind(self._first).get("seconds", 0)
+        self._board = tf.summary.create_file_writer(str(folder.absolute() / "log"))
+        self._progress = Progress(config.settings.run.steps, done=self._first)
+
+    def record(self, step: int, metrics: dict[str, float], *, log: bool, review: bool) -> None:
+        self._progress.show(step, f"loss {metrics['loss']:.4g}")
+        if review:
+            metrics = metrics | {f"{self._split}_mse": self._validate(step)}
+        if log:
+            # A float16 step that overflowed has no gradient norm, and JSON has no infinity.
+            metrics = {name: value for name, value in metrics.items() if math.isfinite(value)}
+            self._log.append({"step": step, **metrics, "seconds": round(time.monotonic() - self._began, 3)})
+            with self._board.as_default(step):
+                for name, value in metrics.items():
+                    tf.summary.scalar(name, value)
+        if review:
+            self._show(step)
+
+    def save(self, step: int) -> None:
+        self._log.sync()
+        keep = self._config.settings.run.keep_checkpoints
+        self._checkpoints.save(self._learner.state, step=step, best_error=self._best, keep=keep)
+        self._board.flush()
+
+    def close(self) -> None:
+        self._progress.close()
+        self._board.flush()
+
+    def conclude(self, outcome: Outcome) -> None:
+        """Scores the run briefly, and says how it did and where to look."""
+        step, plan = outcome.step, self._config.settings.run
+        if step < plan.steps and step % plan.save_every:
+            self._show(step)
+        result = scoring.score(
+            self._clips(_CLOSING_CLIPS),
+            self._forecaster,
+            self._config,
+            step=step,
+            samples=_CLOSING_SAMPLES,
+            seed=plan.seed,
+        )
+        # Scores that the user asked for stay until the run has moved on.
+        if step > self._first or not (self._folder / "evaluation.json").exists():
+            review.publish(self._folder, self._config, result)
+        if step > self._first:
+            seconds = time.monotonic() - self._began
+            print(
+                f"Trained to step {step} in {seconds:.0f} s; {outcome.input_share:.1%} went on waiting for input."
+            )
+        print(*closing_lines(result.scores), sep="\n")
+        print(f"Look at {gallery.sheet_path(self._folder, step)} and {self._folder / 'index.html'}")
+
+    def _clips(self, count: int) -> Selection:
+        layout = self._source.layout
+        pixels = (
+            math.prod(self._source.native)
+            if self._source.options.fit == "patch"
+            else layout.height * layout.width
+        )
+        return select(self._source, self._split, max(2, min(count, 4 * count * _PIXELS_OF_A_CLIP // pixels)))
+
+    def _cases(self, count: int, samples: int) -> list[Case]:
+        return list(
+            cases(self._clips(count), self._forecaster, samples=samples, seed=self._config.settings.run.seed)
+        )
+
+    def _validate(self, step: int) -> float:
+        """The mean squared error of a pixel, in the data's units. The best weights so far are kept."""
+        total = count = 0.0
+        for case in self._cases(_VALIDATION_CLIPS, 1):
+            if not np.isfinite(case.samples).all():
+                raise RunError(
+                    f"Forecasts are not finite at step {step}; earlier checkpoints are kept. "
+                    "Try a new --run with a lower --lr or with --clip_norm."
+                )
+            total += np.nansum(np.square(case.samples[0] - case.truth, dtype="float64"))
+            count += np.isfinite(case.truth).sum()
+        error = float(total / count) if count else math.nan
+        if error < self._best:
+            self._best = error
+            self._checkpoints.save_best(self._learner.weights, step=step, error=error)
+        return error
+
+    def _show(self, step: int) -> None:
+        shown, plan = self._cases(_SHOWN_CLIPS, _SHOWN_SAMPLES), self._config.settings.run
+        sigma = float(self._learner.sigma(step))
+
+        def smooth(frames: np.ndarray) -> np.ndarray:
+            valid = np.isfinite(frames)
+            return np.where(valid, self._learner.smoothing(frames[None], sigma, valid[None])[0], np.nan)
+
+        caption = f"step {step}, {self._split} clips"
+        sheet = gallery.save_step(
+            self._folder, self._config, step, shown, caption=caption, smooth=smooth if sigma else None
+        )
+        # Events cannot be deleted, so pictures go to TensorBoard ever more rarely.
+        if (step // plan.save_every).bit_count() <= 1 or step == plan.steps:
+            with self._board.as_default(step):
+                tf.summary.image("samples", np.asarray(sheet)[None])
+        review.write_page(self._folder, self._config)

@@ -1,0 +1,144 @@
+"""The content of evaluation.json in words and tables, for the terminal and the pages."""
+
+from collections.abc import Mapping
+from typing import Any
+
+Scores = Mapping[str, Any]
+BASELINES = {
+    "last_frame": "last frame",
+    "all_black": "all black",
+    "context_mean": "context mean",
+    "optical_flow": "optical flow",
+}
+_HEADINGS = {
+    **{"mse": "MSE/frame", "mse_pixel": "MSE/pixel", "mae": "MAE/frame", "mae_pixel": "MAE/pixel"},
+    **{"psnr": "PSNR", "ssim": "SSIM", "ssim_openstl": "SSIM (OpenSTL)", "sharpness": "sharpness"},
+}
+# A score in which the model can lose to a baseline, and whether more is better.
+_CONTESTS = {"mse": False, "mae": False, "psnr": True, "ssim": True}
+
+
+def number(value: float | None) -> str:
+    return "-" if value is None else f"{value:.4g}" if abs(value) < 1e4 else f"{value:.0f}"
+
+
+def with_interval(score: Scores) -> str:
+    return f"{number(score['value'])} ({number(score['interval'][0])} to {number(score['interval'][1])})"
+
+
+def forecasts(scores: Scores) -> dict[str, Scores]:
+    """Every row of the table under its label."""
+    count = scores["samples"]
+    labels = {
+        "sample_mean": f"model: mean of {count} samples' scores" if count > 1 else "model: one sample",
+        "ensemble_mean": f"model: ensemble mean of {count}",
+        "best_of_n": f"model: best of {count}",
+    }
+    rows = {label: scores["model"][name] for name, label in labels.items() if name in scores["model"]}
+    return rows | {
+        label: scores["baselines"][name] for name, label in BASELINES.items() if name in scores["baselines"]
+    }
+
+
+def table(rows: Mapping[str, Scores]) -> list[list[str]]:
+    """A header, and a row for each forecast. The first score comes with its interval."""
+    names = list(next(iter(rows.values())))
+    header = ["", *(_HEADINGS.get(name) or name.replace("csi_", "CSI at ") for name in names)]
+    header[1] += " (95% interval)"
+    body = [
+        [
+            label,
+            with_interval(row[names[0]]),
+            *(number(row[name]["value"]) if name in row else "-" for name in names[1:]),
+        ]
+        for label, row in rows.items()
+    ]
+    return [header, *body]
+
+
+def aligned(cells: list[list[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
+
+
+def heading(scores: Scores) -> str:
+    return (
+        f"{scores['clips']} {scores['split']} clips, {scores['context']}+{scores['horizon']} frames, "
+        f"step {scores['step']}, data range {number(scores['data_range'])}"
+    ).replace(" all clips", " clips")
+
+
+def verdicts(scores: Scores) -> list[str]:
+    """Says in which scores, if any, a sample does worse than a forecast that needs no training."""
+    ours, lines = scores["model"]["sample_mean"], []
+    for name, label in BASELINES.items():
+        pairs = {
+            key: (ours[key]["value"], theirs["value"])
+            for key, theirs in scores["baselines"].get(name, {}).items()
+        }
+        lost = [
+            key.upper()
+            for key, more in _CONTESTS.items()
+            if None not in pairs.get(key, (None,)) and (pairs[key][0] < pairs[key][1]) == more
+        ]
+        if lost:
+            lines.append(f"The model loses to the {label.replace(' ', '-')} forecast in {', '.join(lost)}.")
+    return lines or ["The model beats every baseline."]
+
+
+def findings(scores: Scores) -> list[str]:
+    """What does not fit in the table."""
+    lines = []
+    if ensemble := scores["model"].get("ensemble"):
+        lines.append(
+            f"Ensemble of {scores['samples']}: fair CRPS {with_interval(ensemble['crps'])}, "
+            f"spread/skill {with_interval(ensemble['spread_skill'])}; 1 is right, and near 0 the samples are all alike."
+        )
+    distances = scores.get("video_distances", {})
+    lines += [distances["skipped"]] if "skipped" in distances else []
+    for side in ("forecast_against_real", "real_against_real"):
+        if found := distances.get(side):
+            values = [
+                f"{k.upper() if len(k) == 3 else f'{k} distance'} {number(v)}"
+                for k, v in found.items()
+                if k != "clips"
+            ]
+            lines.append(
+                f"{side.replace('_', ' ').capitalize()}, {found['clips']} clips a side: {', '.join(values)}."
+            )
+    return lines + _ar1(scores) + verdicts(scores)
+
+
+def _ar1(scores: Scores) -> list[str]:
+    rows = [
+        [
+            f"AR-1 {name}",
+            " ".join(f"{value:.2f}" for value in fit["coefficients"]),
+            f"noise correlation {fit['noise_correlation']:.2f}",
+            f"deviation {fit['noise_deviation']:.2f}",
+        ]
+        for name, fit in scores.get("ar1", {}).items()
+    ]
+    return aligned(rows)
+
+
+def full_report(scores: Scores) -> list[str]:
+    rows = forecasts(scores)
+    leads = sorted({round(i * (scores["horizon"] - 1) / 9) for i in range(10)})
+    by_lead = [["MSE/frame by lead time", *(f"+{lead + 1}" for lead in leads)]]
+    by_lead += [
+        [label, *(number(row["mse"]["by_lead"][lead]) for lead in leads)] for label, row in rows.items()
+    ]
+    return [heading(scores), "", *aligned(table(rows)), "", *aligned(by_lead), "", *findings(scores)]
+
+
+def closing_lines(scores: Scores) -> list[str]:
+    rows = {"model": scores["model"]["sample_mean"]} | {
+        BASELINES[n]: row for n, row in scores["baselines"].items()
+    }
+    cells = [
+        [f"  {label}", number(row["mse"]["value"]), f"({number(row['mse_pixel']['value'])} a pixel)"]
+        for label, row in rows.items()
+    ]
+    title = f"Squared error of a frame, on {scores['clips']} {scores['split']} clips:"
+    return [title, *aligned(cells), *_ar1(scores), *verdicts(scores)]

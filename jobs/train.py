@@ -1,0 +1,165 @@
+"""The train job: settle the settings, open the data, build or restore the learner, and run the loop."""
+
+import contextlib
+import dataclasses
+import io
+import math
+from pathlib import Path
+from typing import Any
+
+from data.options import MAX_VALUES, DataOptions
+from data.source import Source
+from jobs import devices, resolve
+from jobs.checkpoints import Checkpoints
+from jobs.loop import Outcome, Silent, run_steps
+from jobs.presets import BY_KIND
+from jobs.run_folder import Config, locked
+from jobs.settings import Request, Settings
+from jobs.stopping import Stop, Stopper
+from jobs.workers import Team
+from utils.errors import RunError, UserError
+
+_MEMORY_FLAGS = (
+    "--batch_size, --height, --width, --horizon or --g_filter_size, or try --recompute or --precision"
+)
+
+
+def train(request: Request) -> int:
+    launch = request.launch
+    with Stopper(launch.max_minutes) as stopper, contextlib.ExitStack() as stack:
+        if "data" in request.flags and not Path(request.flags["data"]).exists():
+            resolve.for_new_run(request.flags)  # Says where to get it, without waiting for TensorFlow.
+        device = devices.prepare(launch)
+        team = Team(timeout=launch.worker_timeout)
+        team.connect()
+        if not team.chief:
+            stack.enter_context(contextlib.redirect_stdout(io.StringIO()))
+        folder, stored, values = _locate(request)
+        source = Source(DataOptions.pick(values))
+        config = _resumed_config(stored, values, source) if stored else _new_config(request, values, source)
+        if team.chief:
+            stack.enter_context(locked(folder))
+        replicas = team.strategy.num_replicas_in_sync
+        print(f"Device: {device}" + f" ({replicas} replicas in {team.size} processes)" * (replicas > 1))
+        for line in [_describe(source), *source.notes, *resolve.idle_flags(request.flags, config.settings)]:
+            print(line)
+        with devices.memory_advice(_MEMORY_FLAGS):
+            outcome = _train(folder, config, source, team, stopper)
+        team.poll(0)
+    return outcome.stop.status if outcome.step < config.settings.run.steps else 0
+
+
+def _locate(request: Request) -> tuple[Path, Config | None, dict[str, Any]]:
+    """The run folder, its config if there is training to resume, and the values of the settings."""
+    values = None if request.launch.run else resolve.for_new_run(request.flags)
+    folder = request.folder(values and (values.get("preset") or values["dataset"]))
+    if Checkpoints(folder).paths():
+        stored = Config.read(folder)
+        return folder, stored, resolve.for_resumed_run(request, stored, folder)
+    if (folder / "config.json").exists():
+        Config.read(folder)  # Refuses to write over somebody else's file.
+    return folder, None, values or resolve.for_new_run(request.flags)
+
+
+def _new_config(request: Request, values: dict[str, Any], source: Source) -> Config:
+    layout, corpus = source.layout, source.corpus
+    defaults = {} if values.get("preset") else BY_KIND[layout.kind]
+    shape = {"height": layout.height, "width": layout.width, "channels": layout.channels}
+    settings = Settings.pick(defaults | values | shape)
+    clips = settings.run.batch_size * settings.loss.batches
+    if (size := clips * settings.data.length * math.prod(shape.values())) > MAX_VALUES:
+        raise UserError(
+            f"A batch would hold {size:,} values; the limit is {MAX_VALUES:,}. Lower {_MEMORY_FLAGS}."
+        )
+    source.training_clips([0], seed=0)
+    return Config(
+        settings=settings,
+        layout=layout,
+        scaling=source.measure_scaling(),
+        flags=sorted(request.flags),
+        fingerprint=source.fingerprint,
+        actions=corpus.actions,
+        value_range=corpus.value_range,
+        labels=list(corpus.labels),
+    )
+
+
+def _resumed_config(stored: Config, values: dict[str, Any], source: Source) -> Config:
+    if (source.fingerprint, source.layout) != (stored.fingerprint, stored.layout):
+        raise UserError(
+            f"--data={source.options.data} no longer holds the sequences that this run began with. "
+            "Put them back, or give a new --run with --init_from."
+        )
+    return dataclasses.replace(stored, settings=Settings.pick(values))
+
+
+def _describe(source: Source) -> str:
+    layout, options = source.layout, source.options
+    shape = (
+        f"{layout.channels} values"
+        if layout.kind == "series"
+        else f"{layout.height}x{layout.width}x{layout.channels}"
+    )
+    count = "endless" if source.corpus.parts[0].endless else f"{len(source.training):,}"
+    return f"Data: {options.dataset}, {count} training clips of {layout.context}+{layout.horizon} frames, {shape}"
+
+
+def _train(folder: Path, config: Config, source: Source, team: Team, stopper: Stopper) -> Outcome:
+    # These import TensorFlow, which had to be set up first.
+    from jobs.monitor import Monitor
+    from models.learner import Learner
+    from utils.replicas import Replicas
+
+    settings, plan = config.settings, config.settings.run
+    rows = team.rows(plan.batch_size, batches=settings.loss.batches)
+    resumed = Checkpoints(folder).newest()
+    done = resumed.step if resumed else 0
+    if len(set(team.poll(done))) > 1:
+        raise RunError(
+            f"The workers see different checkpoints in {folder}. It must be on a shared file system."
+        )
+    with team.together():
+        learner = Learner(
+            config.layout,
+            settings.model,
+            settings.loss,
+            settings.optimizer,
+            seed=plan.seed,
+            replicas=Replicas(team.strategy),
+        )
+    count = sum(math.prod(weight.shape) for weight in learner.weights.values())
+    print(f"Model: {settings.model.model} under {settings.loss.objective}, {count:,} parameters")
+    if resumed:
+        resumed.restore(learner.state)
+        print(
+            f"Resuming {folder} from step {done}."
+            if done < plan.steps
+            else f"{folder} is already at step {done}."
+        )
+    elif plan.init_from:
+        _initialise(learner.weights, Path(plan.init_from))
+
+    monitor = Monitor(folder, config, source, learner, resumed) if team.chief else None
+    size = plan.batch_size * settings.loss.batches
+    stopper.start()
+    batches: Any = source.batches(start=done, size=size, seed=plan.seed, scaling=config.scaling, rows=rows)
+    with contextlib.closing(batches), contextlib.closing(monitor) if monitor else contextlib.nullcontext():
+        outcome = run_steps(
+            learner, batches, monitor or Silent(), done=done, plan=plan, team=team, stopper=stopper
+        )
+    if outcome.step < plan.steps:
+        print(f"Stopped at step {outcome.step} of {plan.steps} and saved. The same command resumes.")
+    if monitor and (outcome.stop in (Stop.NO, Stop.TIME_UP) or outcome.step == plan.steps):
+        monitor.conclude(outcome)
+    return outcome
+
+
+def _initialise(weights: dict[str, Any], parent: Path) -> None:
+    """Takes another run's generator, and its critics too if they fit."""
+    checkpoint = Checkpoints(parent).pick("latest")
+    generator = {name: weight for name, weight in weights.items() if name.startswith("generator/")}
+    checkpoint.restore(generator)
+    critics = {name: weight for name, weight in weights.items() if name not in generator}
+    if fits := bool(critics) and checkpoint.holds(critics):
+        checkpoint.restore(critics)
+    print(f"Starting from the generator{' and critics' * fits} of {parent} at step {checkpoint.step}.")

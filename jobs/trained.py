@@ -1,0 +1,100 @@
+"""A run folder opened for use: its settings, its generator, and the clips to score it on."""
+
+import dataclasses
+import functools
+import os
+from pathlib import Path
+from typing import Any
+
+from data.options import DataOptions
+from data.source import Source
+from data.survey import recognise
+from jobs import devices, resolve
+from jobs.checkpoints import Checkpoints
+from jobs.forecasting import Selection, select
+from jobs.run_folder import Config
+from jobs.settings import READING, Request
+from utils.errors import UserError
+
+MEMORY_FLAGS = "--batch_size, --samples or --horizon"
+
+
+class Trained:
+    def __init__(self, folder: Path, request: Request) -> None:
+        self.folder, self.config, self._request = folder, Config.read(folder), request
+        stored = self.config.settings.flat()
+        for name, value in request.repeated.items():
+            if stored.get(name) != value:
+                known = f" The run was trained with {stored[name]}." if name in stored else ""
+                raise UserError(f"--{name}={value} has no effect on {request.job}.{known}")
+        self.checkpoint = Checkpoints(folder).pick(request.use.checkpoint)
+        self.seed: int = request.flags.get("seed", self.config.settings.run.seed)
+
+    @functools.cached_property
+    def forecaster(self) -> Any:
+        """Runs in float32, whatever the training precision was."""
+        devices.prepare(self._request.launch)
+        from models.forecast import Forecaster
+        from models.layers import named_weights
+        from models.rollout import build_generator
+
+        options = dataclasses.replace(self.config.settings.model, precision="float32", recompute=False)
+        generator = build_generator(self.config.layout, options)
+        self.checkpoint.restore(named_weights(generator, "generator"))
+        return Forecaster(generator, self.config.scaling)
+
+    def reading(self, flags: dict[str, Any]) -> DataOptions:
+        """The run's data options under `flags`. Another format does not inherit the way that files were read."""
+        stored = dataclasses.asdict(self.config.settings.data)
+        stored["conditioned"] = bool(self.config.layout.vectors or self.config.layout.maps)
+        if any(flags.get(name, stored[name]) != stored[name] for name in ("data", "dataset")):
+            dataset = recognise(DataOptions.pick(flags))
+            moved = stored["data"] and not os.path.exists(stored["data"])
+            if dataset != stored["dataset"]:
+                stored = {
+                    name: value for name, value in stored.items() if name not in READING - {"cache_dir"}
+                }
+            if not moved:
+                stored |= {"conditioning": None, "resplit": False}
+            stored |= {"dataset": dataset, "data": None}
+        options = DataOptions.pick(stored | flags)
+        resolve.check_format_flags(
+            {name: flags[name] for name in flags.keys() - {"conditioning"}}, str(options.dataset)
+        )
+        if options.dataset == "arrays" and not options.value_range:
+            # Values mean what they meant in training, even if these happen to lie between 0 and 1.
+            known = self.config.value_range if self.config.layout.bounded else "physical"
+            options = dataclasses.replace(options, value_range=None if known in ("0,1", "0,255") else known)
+        return options
+
+    def check_kind(self, kind: str, data: object) -> None:
+        trained = self.config.layout.kind
+        if {kind, trained} != {"field", "flow"} and kind != trained:
+            words = {"picture": "pictures", "series": "series"}
+            raise UserError(
+                f"{data} holds {words.get(kind, 'physical values')}, and the run was trained on "
+                f"{words.get(trained, 'physical values')}. For an array, check --value_range and --axes."
+            )
+
+    def clips(self, default_limit: int | None = None) -> Selection:
+        """The clips that the request asks to score."""
+        flags, use = dict(self._request.flags), self._request.use
+        options = self.reading({name: flags[name] for name in flags.keys() & DataOptions.names()})
+        source, layout = Source(options, divided_by=self.config.settings.data), self.config.layout
+        self.check_kind(source.layout.kind, options.data)
+        if (source.layout.vectors, source.layout.maps) != (layout.vectors, layout.maps):
+            raise UserError(f"{options.data} has other conditioning than the run was trained with.")
+        for note in source.notes:
+            print(note)
+        split = use.split
+        if source.fingerprint != self.config.fingerprint:
+            if options.data == self.config.settings.data.data and options.data:
+                print(
+                    f"Warning: {options.data} has changed since training, so held-out clips may have been trained on."
+                )
+            elif split == "test" and not any(part.split for part in source.corpus.parts):
+                print(
+                    f"{options.data} is not the run's own data and names no splits, so all of it is scored."
+                )
+                split = "all"
+        return select(source, split, use.max_clips or default_limit)

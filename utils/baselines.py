@@ -1,0 +1,43 @@
+"""Forecasts that need no training, from a context [K,H,W,C] with NaN where missing."""
+
+import cv2
+import numpy as np
+
+
+def baselines(context: np.ndarray, horizon: int, *, kind: str, fill: float) -> dict[str, np.ndarray]:
+    """Each is [horizon,H,W,C] and finite. `fill` stands in for a context that is wholly missing."""
+    valid = np.isfinite(context)
+    known, counts = np.where(valid, context, 0), valid.sum(axis=0)
+    totals = counts.sum(axis=(0, 1))
+    level = np.where(totals > 0, known.sum(axis=(0, 1, 2), dtype="float64") / np.maximum(totals, 1), fill)
+    mean = np.where(counts > 0, known.sum(axis=0) / np.maximum(counts, 1), level).astype("float32")
+    before = last = mean
+    for frame, seen in zip(known, valid, strict=True):
+        before, last = last, np.where(seen, frame, last)
+    stills = {"last_frame": last, "context_mean": mean} | (
+        {"all_black": last * 0} if kind == "picture" else {}
+    )
+    found = {name: np.broadcast_to(frame, (horizon, *frame.shape)) for name, frame in stills.items()}
+    if len(context) > 1 and min(last.shape[:2]) > 1:
+        found["optical_flow"] = extrapolate(before, last, horizon)
+    return found
+
+
+def extrapolate(before: np.ndarray, last: np.ndarray, horizon: int) -> np.ndarray:
+    """Carries the last frame on along the Farnebäck flow between the last two."""
+    grey = np.stack([last, before]).mean(axis=-1)
+    grey = (grey - grey.min()) * (255 / max(float(np.ptp(grey)), 1e-12))
+    window = 15 if max(last.shape[:2]) <= 256 else 41
+    back = cv2.calcOpticalFlowFarneback(grey[0], grey[1], None, 0.5, 3, window, 3, 5, 1.1, 0)  # type: ignore[call-overload]
+    source = np.ascontiguousarray(np.indices(last.shape[:2], "float32")[::-1].transpose(1, 2, 0))
+
+    def sample(image: np.ndarray) -> np.ndarray:
+        return cv2.remap(image, source, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
+
+    frames = []
+    for _ in range(horizon):
+        source = source + sample(back)
+        frames.append(
+            np.stack([sample(np.ascontiguousarray(plane)) for plane in np.moveaxis(last, -1, 0)], -1)
+        )
+    return np.stack(frames)

@@ -1,0 +1,130 @@
+"""Scores of forecasts against one clip's truth [T,H,W,C], in which NaN marks cells that are not scored.
+
+Every score is a ratio, kept as its numerator and denominator for each lead time: [...,2,T]. Sums of those
+pool clips and lead times correctly, whatever is missing.
+"""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+WINDOW = 7
+MOST_DECIBELS = 100
+_CELLS = (-3, -2, -1)
+_BEST_IS = {
+    "mse": min,
+    "mse_pixel": min,
+    "mae": min,
+    "mae_pixel": min,
+    "psnr": max,
+    "ssim": max,
+    "ssim_openstl": max,
+}
+
+
+def _ratio(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
+    return np.stack(np.broadcast_arrays(numerator, denominator), axis=-2).astype("float64")
+
+
+class Truth:
+    """What is needed of the truth, worked out once for all the forecasts of a clip."""
+
+    def __init__(
+        self, frames: np.ndarray, *, data_range: float, picture: bool, thresholds: Sequence[float] = ()
+    ) -> None:
+        self.valid = np.isfinite(frames)
+        self._raw, self.frames = frames, np.where(self.valid, frames, 0).astype("float64")
+        self.counts = self.valid.sum(axis=_CELLS)
+        self._range, self._thresholds = data_range, thresholds
+        self._ssim_ranges = {}
+        if min(frames.shape[1:3]) >= WINDOW:
+            self._ssim_ranges = {"ssim": data_range} | ({"ssim_openstl": 2.0} if picture else {})
+            self._whole = _local_mean(self.valid.astype("float64")) > 1 - 1e-6
+            self._mean = _local_mean(self.frames)
+            self._variance = _local_mean(self.frames**2) - self._mean**2
+        self._roughness = self._neighbour_energy(self.frames)
+
+    def score(self, forecast: np.ndarray) -> dict[str, np.ndarray]:
+        """[2,T] for each score of one forecast [T,H,W,C]."""
+        masked = np.where(self.valid, forecast, 0).astype("float64")
+        error, cells, scored = masked - self.frames, forecast[0].size, self.counts > 0
+        squares, distances = np.square(error).sum(axis=_CELLS), np.abs(error).sum(axis=_CELLS)
+        relative = squares / np.maximum(self.counts, 1) / self._range**2
+        scores = {
+            "mse": _ratio(squares * cells, self.counts),
+            "mse_pixel": _ratio(squares, self.counts),
+            "mae": _ratio(distances * cells, self.counts),
+            "mae_pixel": _ratio(distances, self.counts),
+            "psnr": _ratio(
+                -10 * np.log10(np.maximum(relative, 10 ** (-MOST_DECIBELS / 10))) * scored, scored
+            ),
+            **self._ssim(masked),
+        }
+        if max(forecast.shape[1:3]) > 1:
+            scores["sharpness"] = _ratio(self._neighbour_energy(masked), self._roughness)
+        for threshold in self._thresholds:
+            said, seen = ((frames >= np.float32(threshold)) & self.valid for frames in (forecast, self._raw))
+            scores[f"csi_{threshold:g}"] = _ratio(
+                (said & seen).sum(axis=_CELLS), (said | seen).sum(axis=_CELLS)
+            )
+        return scores
+
+    def score_ensemble(self, samples: np.ndarray) -> dict[str, dict[str, np.ndarray]]:
+        """The scores of samples [S,T,H,W,C], by each way of taking them together."""
+        each, count = [self.score(sample) for sample in samples], len(samples)
+        found = {
+            "sample_mean": {name: np.mean([scores[name] for scores in each], axis=0) for name in each[0]}
+        }
+        if count == 1:
+            return found
+        mean = samples.mean(axis=0, dtype="float64")
+        found["ensemble_mean"] = self.score(mean)
+        found["best_of_n"] = {
+            name: _BEST_IS[name]((scores[name] for scores in each), key=lambda ratio: ratio[0].sum())
+            for name in each[0]
+            if name in _BEST_IS
+        }
+        # In sorted order, the sum of |x_i - x_j| over pairs is a weighted sum of the samples.
+        pairs = np.tensordot(2.0 * np.arange(count) - count + 1, np.sort(samples, axis=0), 1)
+        distances, skill = found["sample_mean"]["mae_pixel"][0], found["ensemble_mean"]["mse_pixel"][0]
+        spread = sum(np.square(sample - mean) for sample in samples) / (count - 1) * (count + 1) / count
+        found["ensemble"] = {
+            "crps": _ratio(
+                distances - np.sum(pairs, _CELLS, where=self.valid) / (count * (count - 1)), self.counts
+            ),
+            "spread_skill": _ratio(np.sum(spread, _CELLS, where=self.valid), skill),
+        }
+        return found
+
+    def _ssim(self, forecast: np.ndarray) -> dict[str, np.ndarray]:
+        """Wang et al. (2004) with scikit-image's defaults, over the windows that have no missing cell."""
+        if not self._ssim_ranges:
+            return {}
+        mean, unbiased = _local_mean(forecast), WINDOW**2 / (WINDOW**2 - 1)
+        product, powers = 2 * mean * self._mean, mean**2 + self._mean**2
+        covariance = unbiased * (2 * _local_mean(forecast * self.frames) - product)
+        variances = unbiased * (_local_mean(forecast**2) - mean**2 + self._variance)
+        windows, scores = self._whole.sum(axis=_CELLS), {}
+        for name, data_range in self._ssim_ranges.items():
+            c1, c2 = (0.01 * data_range) ** 2, (0.03 * data_range) ** 2
+            local = (product + c1) * (covariance + c2) / ((powers + c1) * (variances + c2))
+            scores[name] = _ratio(
+                (local * self._whole).sum(axis=_CELLS) / np.maximum(windows, 1), windows > 0
+            )
+        return scores
+
+    def _neighbour_energy(self, frames: np.ndarray) -> np.ndarray:
+        down = np.square(np.diff(frames, axis=1)) * (self.valid[:, 1:] & self.valid[:, :-1])
+        across = np.square(np.diff(frames, axis=2)) * (self.valid[:, :, 1:] & self.valid[:, :, :-1])
+        return down.sum(axis=_CELLS) + across.sum(axis=_CELLS)
+
+
+def _local_mean(frames: np.ndarray) -> np.ndarray:
+    """Means of the windows that lie wholly inside a frame: [T,H,W,C] -> [T,H-6,W-6,C]."""
+    edge = WINDOW // 2
+    means = [
+        cv2.blur(np.ascontiguousarray(plane).reshape(-1, frames.shape[2]), (WINDOW, WINDOW))
+        for plane in np.moveaxis(frames, -1, 0)
+    ]
+    return np.stack(means, axis=-1).reshape(frames.shape)[:, edge:-edge, edge:-edge]

@@ -1,0 +1,31 @@
+"""Importing TensorFlow without its start-up messages, and only when a job needs it."""
+
+import functools
+import logging
+import os
+import sys
+import tempfile
+from typing import Any
+
+
+@functools.cache
+def tensorflow() -> Any:
+    """The `tensorflow` module. Set TF_CPP_MIN_LOG_LEVEL yourself to see its messages."""
+    if "tensorflow" in sys.modules or "TF_CPP_MIN_LOG_LEVEL" in os.environ:
+        import tensorflow as tf
+
+        return tf
+    os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
+    # Some lines are written before the level is read, straight to the file descriptor.
+    sys.stderr.flush()
+    saved = os.dup(2)
+    with tempfile.TemporaryFile() as sink:
+        os.dup2(sink.fileno(), 2)
+        try:
+            import tensorflow as tf
+        finally:
+            os.dup2(saved, 2)
+            os.close(saved)
+    tf.get_logger().setLevel(logging.ERROR)
+    logging.getLogger("absl").setLevel(logging.ERROR)
+    return tf

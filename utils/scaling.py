@@ -1,0 +1,72 @@
+"""Between the data's own units and the units that a network sees."""
+
+import dataclasses
+from collections.abc import Iterable
+from typing import Any, Self
+
+import numpy as np
+
+from utils.clip import Clip, Tensor
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Scaling:
+    """Measured on the training split and stored with the run. The default leaves pictures as they are.
+
+    Methods take `xp`, a module like NumPy, so that an export can build the same arithmetic into its graph.
+    """
+
+    # For `frames`, `vectors` and `maps`: the mean and the standard deviation of each channel.
+    moments: dict[str, list[list[float]]] = dataclasses.field(default_factory=dict)
+    low: float = 0.0
+    high: float = 1.0
+    log_scale: float = 0.0
+    action_clip: float = 0.0
+
+    @classmethod
+    def measure(cls, clips: Iterable[Clip], *, bounded: bool, log_scale: float, action_clip: float) -> Self:
+        """Missing cells take no part. A channel without spread is shifted but not scaled."""
+        plain = cls(log_scale=log_scale, action_clip=action_clip)
+        low, high = (0.0, 1.0) if bounded else (np.inf, -np.inf)
+        sums: dict[str, Any] = {}
+        for clip in clips:
+            frames = clip.frames if clip.mask is None else np.where(clip.mask > 0, clip.frames, np.nan)
+            parts = {"frames": None if bounded else frames, "vectors": clip.vectors, "maps": clip.maps}
+            for name, part in parts.items():
+                if part is not None:
+                    cells = plain._shape(name, part.astype("float64"), np).reshape(-1, part.shape[-1])
+                    moments = [np.isfinite(cells).sum(0), np.nansum(cells, 0), np.nansum(cells**2, 0)]
+                    sums[name] = sums.get(name, 0) + np.array(moments)
+            low, high = np.nanmin(frames, initial=low), np.nanmax(frames, initial=high)
+        found = {}
+        for name, (count, total, squares) in sums.items():
+            mean = total / np.maximum(count, 1)
+            deviation = np.sqrt(np.maximum(squares / np.maximum(count, 1) - mean**2, 0))
+            found[name] = [mean.tolist(), np.where(deviation > 1e-6 * np.abs(mean), deviation, 1).tolist()]
+        return dataclasses.replace(plain, moments=found, low=float(low), high=float(high))
+
+    def normalise(self, clip: Clip, xp: Any = np) -> Clip:
+        """Missing cells, of frames and of conditioning, become 0: the mean."""
+        parts = clip._asdict()
+        for name, moments in self.moments.items():
+            mean, deviation = np.array(moments, "float32")
+            part = (self._shape(name, parts[name], xp) - mean) / deviation
+            parts[name] = xp.where(xp.isfinite(part), part, np.float32(0))
+        if clip.mask is not None:
+            parts["frames"] = xp.where(clip.mask > 0, parts["frames"], np.float32(0))
+        return Clip(**parts)
+
+    def restore(self, frames: Tensor, xp: Any = np) -> Tensor:
+        """The inverse of `normalise` for frames [...,C]. Nothing is clipped."""
+        if "frames" in self.moments:
+            mean, deviation = np.array(self.moments["frames"], "float32")
+            frames = frames * deviation + mean
+        return xp.sign(frames) * xp.expm1(xp.abs(frames)) * self.log_scale if self.log_scale else frames
+
+    def _shape(self, name: str, x: Tensor, xp: Any) -> Tensor:
+        if name == "frames" and self.log_scale:
+            # Mirrored below 0, since resampled rain can be slightly negative.
+            return xp.sign(x) * xp.log1p(xp.abs(x) / self.log_scale)
+        if name == "vectors" and self.action_clip:
+            return xp.clip(x, np.float32(-self.action_clip), np.float32(self.action_clip))
+        return x
