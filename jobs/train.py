@@ -41,6 +41,8 @@ def train(request: Request) -> int:
             stack.enter_context(locked(folder))
         replicas = team.strategy.num_replicas_in_sync
         print(f"Device: {device}" + f" ({replicas} replicas in {team.size} processes)" * (replicas > 1))
+        if device == "CPU" and config.settings.model.xla:
+            print("Warning: on a CPU, --xla makes convolutions many times slower.")
         for line in [_describe(source), *source.notes, *resolve.idle_flags(request.flags, config.settings)]:
             print(line)
         with devices.memory_advice(_MEMORY_FLAGS):
@@ -112,6 +114,8 @@ def _train(folder: Path, config: Config, source: Source, team: Team, stopper: St
 
     settings, plan = config.settings, config.settings.run
     rows = team.rows(plan.batch_size, batches=settings.loss.batches)
+    if settings.model.xla and team.strategy.num_replicas_in_sync > 1:
+        raise UserError("--xla compiles the step of a single device. Drop it when training on several.")
     resumed = Checkpoints(folder).newest()
     done = resumed.step if resumed else 0
     if len(set(team.poll(done))) > 1:

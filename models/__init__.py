@@ -4,6 +4,7 @@ The tables hold names, not classes, so that flags can be checked without importi
 """
 
 GENERATORS = {
+    "warp": "models.generators.warp:Warp",
     "patch_lstm": "models.generators.patch_lstm:PatchLSTM",
     "convlstm_unet": "models.generators.convlstm_unet:ConvLSTMUNet",
     "series_lstm": "models.generators.series_lstm:SeriesLSTM",

@@ -23,6 +23,18 @@ def per_frame(function: Callable[[Tensor], Tensor], clips: Tensor) -> Tensor:
     return ops.reshape(images, (-1, clips.shape[1], *images.shape[1:]))
 
 
+def spread(x: Tensor, like: Tensor) -> Tensor:
+    """Repeats [B,T,H,W,C] along those of T, H and W in which it has one entry and `like` has more."""
+    return ops.tile(
+        x, (1, *(want // have for have, want in zip(x.shape[1:4], like.shape[1:4], strict=True)), 1)
+    )
+
+
+def cut(x: Tensor, height: int, width: int) -> Tensor:
+    """The top left of [B,T,H,W,...]. A slice that takes everything would still cost a copy of its gradient."""
+    return x if tuple(x.shape[2:4]) == (height, width) else x[:, :, :height, :width]
+
+
 def to_patches(clips: Tensor, size: int) -> Tensor:
     """Folds squares of pixels into channels, repeating the edges to fit: -> [B,T,H/size,W/size,size²C]."""
     _, frames, height, width, channels = clips.shape
@@ -37,7 +49,7 @@ def from_patches(patches: Tensor, size: int, height: int, width: int) -> Tensor:
     _, frames, rows, columns, depth = patches.shape
     lines = ops.transpose(ops.reshape(patches, (-1, columns, size, depth // size)), (0, 2, 1, 3))
     clips = ops.reshape(lines, (-1, frames, rows * size, columns * size, depth // size**2))
-    return clips[:, :, :height, :width]
+    return cut(clips, height, width)
 
 
 def _standardise(x: Tensor) -> tuple[Tensor, Tensor]:
@@ -158,7 +170,7 @@ class Up(Block):
             x = per_frame(
                 lambda images: ops.conv_transpose(images, weights["kernel"], self.stride, "same"), x
             )
-            x = x[:, :, : like.shape[2], : like.shape[3]]
+            x = cut(x, *like.shape[2:4])
             return x if self.last else self.finish(weights, ops.tanh(x))
 
         return self.apply(compute, list(inputs))

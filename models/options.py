@@ -11,7 +11,7 @@ from utils.options import Options, option
 class ModelOptions(Options):
     """Networks"""
 
-    model: str = option("patch_lstm", "The generator.", choices=GENERATORS)
+    model: str = option("warp", "The generator.", choices=GENERATORS)
     # Layer normalisation over a single channel would make the generator a constant.
     g_filter_size: int = option(8, "Generator width: channel counts are multiples of it.", low=2, high=128)
     z_channels: int = option(4, "Channels of the noise that each frame is drawn with.", low=1, high=1024)
@@ -23,7 +23,7 @@ class ModelOptions(Options):
         "float32", "Arithmetic of the networks.", choices=("float32", "mixed_bfloat16", "mixed_float16")
     )
     recompute: bool = option(False, "Save memory by computing each layer again for its gradient.")
-    xla: bool = option(False, "Compile the whole step with XLA. For one GPU; slower on a CPU.")
+    xla: bool = option(False, "Compile the whole step with XLA. For one GPU; far slower on a CPU.")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -7,6 +7,7 @@ from keras import ops
 
 from models import GENERATORS
 from models.generators.base import Generator
+from models.layers import spread
 from models.options import ModelOptions
 from utils.clip import Clip, Layout, Tensor
 
@@ -36,11 +37,11 @@ class Rollout:
         # Generated frames are fed back only where the context had data: no loss shapes them elsewhere.
         self._covered = None if clip.mask is None else ops.max(clip.mask, axis=1, keepdims=True)
         features, self._encoder = generator.encode(self._inputs(clip.frames, clip.mask, start=0), None)
-        self._features = [feature[:, self._context - 1 :] for feature in features]
+        self._features = [feature[:, self._context - clip.frames.shape[1] - 1 :] for feature in features]
 
     def draw(self, noise: Tensor) -> Tensor:
         """One future: noise [B,horizon,...] -> frames [B,horizon,H,W,C]."""
-        if self._teacher_forced:
+        if self._teacher_forced or self._generator.open_loop:
             return self.first(noise).frame
         carries = [self.first(noise[:, :1])]
         for lead in range(1, noise.shape[1]):
@@ -48,25 +49,35 @@ class Rollout:
         return ops.concatenate([carry.frame for carry in carries], axis=1)
 
     def first(self, noise: Tensor) -> Carry:
-        """Predicts the frame after the context."""
-        frame, decoder = self._generator.decode(self._features, noise, None)
+        """Predicts the frame after the context, or as many as need no feeding back."""
+        frame, decoder = self._decode(self._features, noise, None, lead=0)
         return Carry(frame, self._encoder, decoder)
 
     def next(self, carry: Carry, noise: Tensor, *, lead: Tensor) -> Carry:
         """Feeds the newest prediction back, and predicts frame `lead` (from 0) of the future."""
-        inputs = self._inputs(carry.frame, self._covered, start=self._context + lead - 1)
-        features, encoder = self._generator.encode(inputs, carry.encoder)
-        frame, decoder = self._generator.decode(features, noise, carry.decoder)
+        features, encoder = self._features, carry.encoder
+        if not self._generator.open_loop:
+            inputs = self._inputs(carry.frame, self._covered, start=self._context + lead - 1)
+            features, encoder = self._generator.encode(inputs, encoder)
+        frame, decoder = self._decode(features, noise, carry.decoder, lead=lead)
         return Carry(frame, encoder, decoder)
+
+    def _decode(
+        self, features: list[Tensor], noise: Tensor, state: Any, *, lead: Tensor
+    ) -> tuple[Tensor, Any]:
+        if self._generator.open_loop:
+            features = features + self._conditioning(self._context + lead, noise.shape[1])
+        return self._generator.decode(features, noise, state)
 
     def _inputs(self, frames: Tensor, mask: Tensor | None, *, start: Tensor) -> Tensor:
         """Joins frames that begin at time `start` with their mask and conditioning, on channels."""
         parts = [frames] if mask is None else [ops.where(mask > 0, frames, 0.0), mask]
         for ahead in (0, 1):
-            times = start + ahead + ops.arange(frames.shape[1])
-            if self._clip.vectors is not None:
-                vectors = ops.take(self._clip.vectors, times, axis=1)[:, :, None, None]
-                parts.append(ops.tile(vectors, (1, 1, *frames.shape[2:4], 1)))
-            if self._clip.maps is not None:
-                parts.append(ops.take(self._clip.maps, times, axis=1))
+            parts += [spread(part, frames) for part in self._conditioning(start + ahead, frames.shape[1])]
         return ops.concatenate(parts, axis=-1)
+
+    def _conditioning(self, start: Tensor, count: int) -> list[Tensor]:
+        """Vectors as [B,count,1,1,A] and maps as [B,count,H,W,D], whichever the clip has."""
+        vectors = None if self._clip.vectors is None else self._clip.vectors[:, :, None, None]
+        times = start + ops.arange(count)
+        return [ops.take(part, times, axis=1) for part in (vectors, self._clip.maps) if part is not None]

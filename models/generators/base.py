@@ -7,6 +7,7 @@ from keras import ops
 
 from models.options import ModelOptions
 from utils.clip import Layout, Tensor
+from utils.errors import UserError
 
 
 class Generator(keras.layers.Layer):
@@ -16,8 +17,16 @@ class Generator(keras.layers.Layer):
     conditioning, if any. A generator need not tell them apart. A state of None is the start.
     """
 
+    # An open-loop generator reads the context once and is never fed its own frames. Its `decode` gets the
+    # features of the last context frame, followed by the conditioning of the frames to predict.
+    open_loop = False
+
     def __init__(self, layout: Layout, options: ModelOptions) -> None:
         super().__init__(autocast=False)
+        if self.open_loop and options.teacher_forcing:
+            raise UserError(
+                f"--model={options.model} is never fed frames back, so it needs --noteacher_forcing."
+            )
         self.layout, self.options = layout, options
         # Conditioning comes twice: for the frame seen, and for the frame to be predicted from it.
         self.inputs = layout.channels * (1 + layout.masked) + 2 * (layout.vectors + layout.maps)

@@ -1,0 +1,1 @@
+"""Speed, memory and robustness, measured as ratios within one run. See docs/performance.md."""

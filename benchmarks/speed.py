@@ -1,0 +1,203 @@
+"""The published model against the machine's arithmetic limit and a plain baseline.
+
+    python -m benchmarks.speed [CASE...]
+
+Each case runs in a process of its own, one after another, so that its memory can be told apart.
+"""
+
+import json
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from benchmarks.timing import MAIN, against, peak_gigabytes, seconds
+from jobs import devices
+from jobs.presets import PRESETS
+from jobs.settings import LaunchOptions, Settings
+from utils.clip import Clip, Layout
+
+# Of the plain step: three generator passes' worth for its update, one for the critics', and the critics.
+STEP_GFLOP = 565
+FRAME = (64, 64, 3)
+
+
+def _frames(length: int = 15, batch: int = 2) -> np.ndarray:
+    return np.random.default_rng(0).random((batch, length, *FRAME), "float32")
+
+
+def _product_rate() -> float:
+    import tensorflow as tf
+
+    matrix = tf.random.normal((3072, 3072))
+    return 2 * 3072**3 / 1e9 / seconds(lambda: (matrix @ matrix)[0, 0].numpy())
+
+
+def _learner(**changes: Any) -> Any:
+    from models.learner import Learner
+
+    settings = Settings.pick(PRESETS["kccot"] | changes)
+    layout = Layout(
+        context=settings.data.context, horizon=settings.data.horizon, height=64, width=64, channels=3
+    )
+    return Learner(layout, settings.model, settings.loss, settings.optimizer, seed=1)
+
+
+def step(**changes: Any) -> dict[str, float]:
+    learner, clip = _learner(**changes), Clip(_frames())
+    first = seconds(lambda: learner.update(clip, 1), repeats=1, warm=False)
+    later = seconds(lambda: learner.update(clip, 2), repeats=4, warm=False)
+    return {"first": first, "seconds": later, "memory": peak_gigabytes(), "rate": _product_rate()}
+
+
+def plain_step(*, compiled: bool) -> dict[str, float]:
+    import tensorflow as tf
+
+    from benchmarks import plain
+
+    trainer, frames, noise = (
+        plain.Trainer(FRAME, context=5),
+        tf.constant(_frames()),
+        tf.random.normal((2, 10, 4, 4, 128)),
+    )
+    run = tf.function(trainer.step) if compiled else trainer.step
+    first = seconds(lambda: run(frames, noise, noise)[1].numpy(), repeats=1, warm=False)
+    later = seconds(lambda: run(frames, noise, noise)[1].numpy(), repeats=4 if compiled else 1, warm=False)
+    return {"first": first, "seconds": later, "memory": peak_gigabytes()}
+
+
+def forecasts() -> dict[str, float]:
+    import tensorflow as tf
+
+    from benchmarks import plain
+    from models.forecast import Forecaster
+    from utils.scaling import Scaling
+
+    ours, context = Forecaster(_learner().generator, Scaling()), _frames(5)
+    theirs, noise = plain.Generator(FRAME), tf.random.normal((2, 10, 4, 4, 128))
+    return {
+        "plain": seconds(lambda: theirs.forecast(tf.constant(context), noise).numpy(), repeats=2, warm=False),
+        "10": seconds(lambda: ours(Clip(context), [0, 1], horizon=10, samples=1, seed=1)),
+        "100": seconds(
+            lambda: ours(Clip(context), [0, 1], horizon=100, samples=1, seed=1), repeats=1, warm=False
+        ),
+    }
+
+
+def _with_gradient(function: Callable[[Any], Any], x: Any, repeats: int) -> float:
+    import tensorflow as tf
+
+    @tf.function
+    def run(x: Any) -> Any:
+        with tf.GradientTape() as tape:
+            tape.watch(x)
+            total = tf.nn.l2_loss(function(x))
+        return tf.reduce_sum(tape.gradient(total, x))
+
+    return seconds(lambda: run(x).numpy(), repeats=repeats)
+
+
+def parts() -> dict[str, float]:
+    """Forward and backward. The divergence's clips are grey, so that broadcasting fits in memory."""
+    import tensorflow as tf
+
+    from benchmarks import plain
+    from models.divergence import Judged, divergence
+    from utils.smoothing import KernelSmoothing
+
+    video = tf.constant(_frames(20, 8))
+    real, fake = tf.unstack(tf.random.uniform((2, 64, 15, 64, 64, 1)))
+    h, m = tf.unstack(tf.random.uniform((2, 64, 15, 8)))
+    loss: dict[str, Any] = {"scale": 1 / 15, "epsilon": 0.8, "iterations": 100}
+    return {
+        "smoothing": _with_gradient(lambda x: KernelSmoothing("3d")(x, 2.0), video, 5),
+        "dense": _with_gradient(lambda x: plain.smooth(x, 2.0), video, 1),
+        "divergence": _with_gradient(
+            lambda y: divergence([Judged(real, h, m)], [Judged(y, m, h)], **loss).value, fake, 5
+        ),
+        "broadcast": _with_gradient(lambda y: plain.divergence((real, h, m), (y, m, h), **loss), fake, 1),
+    }
+
+
+def activations(*, recompute: bool) -> dict[str, float]:
+    """The most that TensorFlow's allocator holds during a step of 10+30 frames, over what it holds between steps."""
+    import tensorflow as tf
+
+    learner, clip = _learner(context=10, horizon=30, recompute=recompute), Clip(_frames(40))
+    device = "GPU:0" if tf.config.get_visible_devices("GPU") else "CPU:0"
+    held = tf.config.experimental.get_memory_info(device)["current"]
+    tf.config.experimental.reset_memory_stats(device)
+    learner.update(clip, 1)
+    peak = tf.config.experimental.get_memory_info(device)["peak"]
+    return {
+        "activations": (peak - held) / 1e9,
+        "held": held / 1e9,
+        "memory": peak_gigabytes(),
+        "seconds": seconds(lambda: learner.update(clip, 2), repeats=1, warm=False),
+    }
+
+
+CASES: dict[str, Callable[[], dict[str, float]]] = {
+    "eager": lambda: plain_step(compiled=False),
+    "compiled": lambda: plain_step(compiled=True),
+    "float32": step,
+    "fastest": lambda: step(precision="mixed_bfloat16", shared_pass=True),
+    "forecasts": forecasts,
+    "parts": parts,
+    "stored": lambda: activations(recompute=False),
+    "recomputed": lambda: activations(recompute=True),
+}
+
+
+def report(found: dict[str, dict[str, float]]) -> None:
+    ours, compiled, ahead, pieces = (found[name] for name in ("float32", "compiled", "forecasts", "parts"))
+    against(
+        "Step: share of the matrix-product rate", STEP_GFLOP / ours["seconds"] / ours["rate"], at_least=0.7
+    )
+    against("Step: times the compiled baseline", compiled["seconds"] / ours["seconds"], at_least=1.3)
+    against(
+        "Step with bfloat16 and a shared pass: times the same",
+        compiled["seconds"] / found["fastest"]["seconds"],
+        at_least=2.2,
+    )
+    against("Forecast: times the eager baseline", ahead["plain"] / ahead["10"], at_least=8)
+    against("Forecast: 100 frames over 10", ahead["100"] / ahead["10"], at_most=11)
+    against("3D smoothing: times the dense kernel", pieces["dense"] / pieces["smoothing"], at_least=10)
+    against(
+        "Divergence at batch 64: times broadcasting", pieces["broadcast"] / pieces["divergence"], at_least=10
+    )
+    against("Peak memory of the step, GB", ours["memory"], at_most=2.5)
+    against(
+        "Activation memory with --recompute, as a share",
+        found["recomputed"]["activations"] / found["stored"]["activations"],
+        at_most=0.5,
+    )
+    against("First step, seconds", ours["first"], at_most=20)
+    against(
+        "--help, seconds",
+        seconds(lambda: subprocess.run([*MAIN, "--help"], capture_output=True, check=True)),
+        at_most=1,
+    )
+
+
+def main(arguments: list[str]) -> None:
+    if arguments[:1] == ["--here"]:
+        devices.prepare(LaunchOptions())
+        print(json.dumps(CASES[arguments[1]]()))
+        return
+    found = {}
+    for name in arguments or CASES:
+        began = time.monotonic()
+        output = subprocess.check_output([sys.executable, "-m", "benchmarks.speed", "--here", name])
+        found[name] = json.loads(output)
+        figures = ", ".join(f"{key} {value:.4g}" for key, value in found[name].items())
+        print(f"{name}: {figures}  [{time.monotonic() - began:.0f} s]", flush=True)
+    if not arguments:
+        report(found)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

@@ -1,0 +1,35 @@
+"""What the benchmarks share."""
+
+import resource
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+MAIN = [sys.executable, str(Path(__file__).parent.parent / "main.py")]
+
+
+def seconds(work: Callable[[], object], *, repeats: int = 5, warm: bool = True) -> float:
+    """The quickest of some calls, after one that may compile."""
+    if warm:
+        work()
+    times = []
+    for _ in range(repeats):
+        began = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - began)
+    return min(times)
+
+
+def peak_gigabytes() -> float:
+    """The most memory that this process has held."""
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (
+        1e9 if sys.platform == "darwin" else 1e9 / 1024
+    )
+
+
+def against(name: str, value: float, *, at_least: float | None = None, at_most: float | None = None) -> None:
+    """Prints a figure beside its target."""
+    met = value >= at_least if at_least is not None else at_most is not None and value <= at_most
+    target = f"at least {at_least:g}" if at_least is not None else f"at most {at_most:g}"
+    print(f"{name:66} {value:8.3g}  {target:14} {'met' if met else 'MISSED'}", flush=True)

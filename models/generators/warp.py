@@ -1,0 +1,165 @@
+"""A generator that moves the pixels of the last frame along predicted paths, and paints what is new.
+
+Each cell of 4x4 pixels is a particle with a memory, a velocity and an offset from where it began. Its
+first velocity comes from block matching, so an untrained network already extrapolates motion. Every
+frame is drawn from the last real one, which is why detail does not wear away as it does with feedback.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from keras import ops
+
+from models import motion
+from models.backend import fused
+from models.generators.base import Generator
+from models.layers import Conv, cut, from_patches, per_frame, spread, to_patches
+from models.options import ModelOptions
+from utils.clip import Layout, Tensor
+from utils.masked import replicate_pad
+
+CELL = 4
+_MATCHED_PAIRS = 3
+_MOST_GAIN = 1.5  # A step multiplies the velocity by at most this, and may reverse it.
+_LIMIT = 32.0  # On memory and velocity, so that a forecast of any length stays finite.
+
+
+class Particles(NamedTuple):
+    memory: Tensor  # [B,1,h,w,depth]
+    velocity: Tensor  # [B,1,h,w,2], in pixels a frame
+    offset: Tensor  # [B,1,h,w,2], in pixels
+
+
+class Warp(Generator):
+    open_loop = True
+
+    def __init__(self, layout: Layout, options: ModelOptions) -> None:
+        super().__init__(layout, options)
+        depth, wide, pixels = 4 * options.g_filter_size, 8 * options.g_filter_size, CELL**2
+        self.pairs = min(_MATCHED_PAIRS, layout.context - 1)
+        hidden: dict[str, Any] = {"activation": "leaky_relu", "norm": True}
+        self.embed = Conv(
+            options, layout.context * pixels * self.inputs + 3 * self.pairs + 2, depth, **hidden
+        )
+        self.downs = [Conv(options, inputs, wide, size=3, stride=2, **hidden) for inputs in (depth, wide)]
+        self.blocks = [Conv(options, wide, wide, size=3, **hidden) for _ in self.downs]
+        self.ups = [Conv(options, wide, outputs, **hidden) for outputs in (wide, depth)]
+        self.mix = Conv(options, depth, depth, size=3, **hidden)
+        self.start = Conv(options, depth, 5, initializer="zeros")
+
+        given = options.z_channels + layout.vectors + layout.maps * pixels
+        self.think = Conv(options, depth + 4 + given, depth, activation="leaky_relu")
+        self.act = Conv(options, depth, depth + 4, initializer="zeros")
+
+        self.look = Conv(options, pixels * (layout.channels + 1) + depth, depth, activation="leaky_relu")
+        self.blend = Conv(options, depth, depth, size=3, activation="leaky_relu")
+        self.paint = Conv(options, depth, pixels * 2 * layout.channels, initializer="zeros")
+
+    def noise_shape(self, height: int, width: int) -> tuple[int, ...]:
+        # One draw for the whole frame lets an object turn as a whole.
+        return 1, 1, self.options.z_channels
+
+    def encode(self, inputs: Tensor, state: Any) -> tuple[list[Tensor], Any]:
+        frames = self._bridged(inputs)
+        parts = ops.unstack(to_patches(inputs, CELL)[:, :, None], axis=1)
+        rows, columns = parts[0].shape[2:4]
+        grid = np.meshgrid(np.linspace(-2, 2, rows), np.linspace(-2, 2, columns), indexing="ij")
+        place = ops.zeros_like(parts[0][..., :1]) + np.stack(grid, axis=-1).astype("float32")
+        velocity = 0.0
+        if self.pairs:
+            matches = self._match(frames)
+            parts += ops.unstack(matches[:, :, None] * np.array([0.5, 0.5, 1], "float32"), axis=1)
+            velocity = matches[:, -1:, :, :, :2]
+
+        levels = [self.embed(*parts, place)]
+        for down, block in zip(self.downs, self.blocks, strict=True):
+            x = down(levels[-1])
+            levels.append(x + block(x))
+        x = levels.pop()
+        for up, skip in zip(self.ups, reversed(levels), strict=True):
+            x = skip + cut(ops.repeat(ops.repeat(up(x), 2, axis=2), 2, axis=3), *skip.shape[2:4])
+        memory = self.mix(x)
+        push, priority, gain = ops.split(ops.cast(self.start(memory), "float32"), [2, 3], axis=-1)
+        return [
+            frames[:, -1:],
+            place,
+            priority,
+            ops.cast(memory, "float32"),
+            velocity * (1 + gain) + push,
+        ], ()
+
+    def decode(self, features: list[Tensor], noise: Tensor, state: Any) -> tuple[Tensor, Any]:
+        last, place, priority, memory, velocity, *known = features
+        state = state or Particles(memory, velocity, ops.zeros_like(velocity))
+        drives = [noise, *known]
+        if self.layout.maps:
+            drives[-1] = to_patches(drives[-1], CELL)
+        per_pixel = np.array([4 / side for side in last.shape[2:4]], "float32")
+        states = []
+        for drive in zip(*(ops.unstack(part[:, :, None], axis=1) for part in drives), strict=True):
+            where = ops.clip(place + state.offset * per_pixel, -4, 4)
+            thought = self.think(
+                state.memory, where, state.velocity / 2, *(spread(part, memory) for part in drive)
+            )
+            states.append(state := _advance(state, self.act(thought)))
+        memories, _, offsets = (ops.concatenate(parts, axis=1) for parts in zip(*states, strict=True))
+        frames, patches = _move(last, priority, offsets)
+        strokes = self.paint(self.blend(self.look(patches, memories)))
+        return _touch_up(frames, strokes, bounded=self.layout.bounded), state
+
+    def _bridged(self, inputs: Tensor) -> Tensor:
+        """The context's frames, in which a missing cell keeps the last value that it had."""
+        channels = self.layout.channels
+        if not self.layout.masked:
+            return inputs[..., :channels]
+        frames = ops.unstack(inputs[..., :channels], axis=1)
+        for time in range(1, len(frames)):
+            frames[time] = ops.where(
+                inputs[:, time, :, :, channels : 2 * channels] > 0, frames[time], frames[time - 1]
+            )
+        return ops.stack(frames, axis=1)
+
+    def _match(self, frames: Tensor) -> Tensor:
+        """The motion between each of the last few pairs of frames: [B,pairs,h,w,3]."""
+        grey = ops.mean(frames[:, -self.pairs - 1 :], axis=-1, keepdims=True)
+        grey = replicate_pad(grey, rows=(0, -grey.shape[2] % CELL), columns=(0, -grey.shape[3] % CELL))
+        pairs = ops.concatenate([grey[:, :-1], grey[:, 1:]], axis=-1)
+        return per_frame(lambda pair: motion.match(pair[..., :1], pair[..., 1:], cell=CELL), pairs)
+
+
+def _advance(state: Particles, action: Tensor) -> Particles:
+    """An action of 0 leaves memory and velocity as they are."""
+    depth = state.memory.shape[-1]
+    change, gain, push = ops.split(ops.cast(action, "float32"), [depth, depth + 2], axis=-1)
+    gain = _MOST_GAIN * ops.tanh(math.atanh(1 / _MOST_GAIN) + gain)
+    memory, velocity = (
+        ops.clip(x, -_LIMIT, _LIMIT) for x in (state.memory + change, state.velocity * gain + push)
+    )
+    return Particles(memory, velocity, state.offset + velocity)
+
+
+@fused
+def _move(last: Tensor, priority: Tensor, offsets: Tensor) -> tuple[Tensor, Tensor]:
+    """The moved frames [B,T,H,W,C], and their patches with a channel that marks the holes.
+
+    Where pixels land together, `priority` decides which shows.
+    """
+    height, width = last.shape[2:4]
+    down, right = (
+        ops.reshape(cut(motion.enlarge(part, CELL), height, width), (-1, height, width))
+        for part in ops.unstack(offsets, axis=-1)
+    )
+    weight = ops.exp(3 * ops.tanh(cut(motion.enlarge(priority[..., 0], CELL), height, width)[..., None]))
+    source = ops.tile(ops.concatenate([last * weight, weight], axis=-1), (1, offsets.shape[1], 1, 1, 1))
+    moved = per_frame(lambda images: motion.splat(images, down, right), source)
+    mass = moved[..., -1:] + 0.01
+    frames = moved[..., :-1] / mass
+    return frames, to_patches(ops.concatenate([frames, 0.2 / (mass + 0.2)], axis=-1), CELL)
+
+
+@fused
+def _touch_up(frames: Tensor, strokes: Tensor, *, bounded: bool) -> Tensor:
+    halves = ops.split(ops.cast(strokes, "float32"), 2, axis=-1)
+    paint, cover = (from_patches(half, CELL, *frames.shape[2:4]) for half in halves)
+    return frames + ops.sigmoid(cover - 2) * ((ops.sigmoid(paint - 1) if bounded else paint) - frames)

@@ -1,0 +1,232 @@
+import errno
+import json
+import shutil
+import signal
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from PIL import Image
+
+from jobs import gallery
+from jobs.checkpoints import Checkpoints
+from jobs.loop import run_steps
+from jobs.progress import Progress
+from jobs.run_folder import MetricsLog, locked
+from jobs.settings import RunOptions
+from jobs.stopping import Stopper
+from jobs.workers import Team
+from tests.making import SMALL, TINY, metrics, newest, noise, start
+
+SAME = [*TINY, "--steps=6", "--save_every=2", "--log_every=1"]
+
+
+@pytest.fixture
+def run(trained, tmp_path):
+    return shutil.copytree(trained, tmp_path / "run")
+
+
+def test_a_run_folder_holds_what_the_manual_says(trained):
+    config, lines = json.loads((trained / "config.json").read_text()), metrics(trained)
+    events = [e for path in trained.glob("log/*") for e in tf.compat.v1.train.summary_iterator(str(path))]
+
+    assert (config["format_version"], config["objective"], config["versions"]["tensorflow"]) == (
+        1,
+        "cot",
+        tf.__version__,
+    )
+    assert [line["step"] for line in lines] == [1, 2, 3, 4, 5, 6]
+    assert lines[-1].keys() >= {"loss", "lr", "sigma", "marginal_error", "plan_diagonal", "validation_mse"}
+    assert {value.tag for event in events for value in event.summary.value} >= {"loss", "samples"}
+    assert Image.open(trained / "images" / "step-00000006.gif").n_frames == 4
+    assert Checkpoints(trained).pick("best").best_error == min(
+        line.get("validation_mse", 9) for line in lines
+    )
+    assert json.loads((trained / "evaluation.json").read_text())["split"] == "validation"
+
+
+def test_a_finished_run_says_how_it_did_and_trains_no_further(cli, run, trained):
+    out = cli(*SAME, f"--run={run}").out
+
+    assert out.count("Device:") == 1
+    assert all(words in out for words in ("already at step 6", "last frame", "all black", "index.html"))
+    assert metrics(run) == metrics(trained)
+
+
+def test_killed_stopped_damaged_and_extended_it_ends_like_an_unbroken_run(cli, trained, tmp_path):
+    run = tmp_path / "run"
+    process = start(*SAME, "--steps=1000", f"--run={run}")
+    while not (run / "checkpoints" / "step-00000004.npz").exists():
+        assert process.poll() is None, process.stdout.read()
+        time.sleep(0.005)
+    process.kill()
+    output = process.communicate()[0]
+    assert output.startswith("Device:"), "TensorFlow must start quietly"
+    newest(run).write_bytes(newest(run).read_bytes()[:-5000] + bytes(5000))
+
+    stopped = cli(*SAME, f"--run={run}", "--max_minutes=1e-6").out
+    cli(f"--run={run}", "--steps=6")
+
+    assert "damaged" in stopped
+    assert "Stopped at step" in stopped
+    assert newest(run).read_bytes() == newest(trained).read_bytes()
+    assert metrics(run) == metrics(trained)
+
+
+class StandIn:
+    """A learner and a recorder that note what the loop asks of them."""
+
+    def __init__(self, at_step_3):
+        self.events, self._at_step_3 = [], at_step_3
+
+    def update(self, clip, step):
+        if step == 3:
+            self._at_step_3()
+        return {}
+
+    def record(self, step, metrics, *, log, review):
+        self.events += [("log", step)] * log
+
+    def save(self, step):
+        self.events.append(("save", step))
+
+
+@pytest.mark.parametrize(
+    ("number", "status"), [(signal.SIGTERM, 75), (signal.SIGUSR1, 75), (signal.SIGINT, 130)]
+)
+def test_a_signal_finishes_the_step_and_saves(number, status):
+    both, plan = StandIn(lambda: signal.raise_signal(number)), RunOptions(steps=9, save_every=2, log_every=2)
+
+    with Stopper(None) as stopper:
+        outcome = run_steps(
+            both, iter(range(9)), both, done=0, plan=plan, team=Team(timeout=1), stopper=stopper
+        )
+
+    assert (outcome.step, outcome.stop.status) == (3, status)
+    assert both.events == [("log", 1), ("log", 2), ("save", 2), ("save", 3)]
+
+
+def test_a_non_finite_loss_stops_the_run_and_keeps_the_last_good_state(cli):
+    np.save("a.npy", noise(8, 4, 8, 8, 1) + 300.0)
+
+    cli(
+        "--data=a.npy", "--model=series_lstm", *SMALL, "--lr=1e30", "--warmup=0", error="not finite at step 2"
+    )
+
+    with np.load(newest(Path("trained/arrays"))) as state:
+        assert state["step"] == 1
+        assert all(np.isfinite(state[name]).all() for name in state if name.startswith("generator"))
+
+
+def test_settings_that_would_change_the_run_are_refused_by_name(cli, run):
+    before = (run / "config.json").read_bytes()
+
+    outcome = cli(*SAME, f"--run={run}", "--steps=9", "--lr=0.5", "--kernel=1d", error="--lr=0.5")
+
+    assert "--kernel=1d" in outcome.err
+    assert "--steps" not in outcome.err
+    assert (run / "config.json").read_bytes() == before
+
+
+def test_a_shorter_command_does_not_resume_an_experiment_in_the_default_folder(cli, trained):
+    shutil.copytree(trained, "trained/quickstart")
+
+    cli(error="--height left out")
+
+
+def test_a_second_job_on_a_live_folder_is_refused(cli, run):
+    with locked(run):
+        cli(*SAME, f"--run={run}", error="Another job")
+
+
+def test_a_full_disk_is_named_and_harms_no_checkpoint(cli, run, monkeypatch):
+    def savez(path, **_):
+        path.write_bytes(b"half")
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    before = {path: path.read_bytes() for path in run.glob("checkpoints/*")}
+    monkeypatch.setattr("numpy.savez", savez)
+    monkeypatch.setattr("models.learner.Learner.update", lambda *_: {"loss": 0.0})
+
+    cli(f"--run={run}", "--steps=7", error="disk is full")
+
+    assert {path: path.read_bytes() for path in run.glob("checkpoints/*")} == before
+
+
+def test_running_out_of_memory_names_the_flags_to_lower(cli, monkeypatch):
+    def update(*_):
+        raise tf.errors.ResourceExhaustedError(None, None, "OOM when allocating tensor")
+
+    monkeypatch.setattr("models.learner.Learner.update", update)
+
+    cli(*TINY, error="Lower --batch_size")
+
+
+def test_fine_tuning_starts_from_the_other_runs_weights(cli, trained):
+    np.save("a.npy", noise(8, 4, 16, 16, 1))
+
+    # Warm-up makes the first step's learning rate 0.
+    cli(f"--init_from={trained}", "--data=a.npy", "--objective=mse", "--steps=1")
+
+    with np.load(newest(trained)) as parent, np.load(newest(Path("trained/arrays"))) as child:
+        names = [name for name in parent if name.startswith("generator/")]
+        np.testing.assert_equal([child[name] for name in names], [parent[name] for name in names])
+        assert child["step"] == 1
+
+    np.save("a.npy", noise(9, 4, 16, 16, 1))
+    cli("--run=trained/arrays", "--steps=2", error="no longer holds")
+
+
+def test_a_run_of_format_version_1_still_predicts_and_resumes(cli):
+    fixtures = Path(__file__).parent.parent / "fixtures"
+    shutil.copytree(fixtures / "run-v1", "old")
+    with np.load(fixtures / "run-v1-forecast.npz") as stored:
+        np.save("context.npy", stored["context"])
+        expected = stored["forecast"]
+
+    cli("predict", "--run=old", "--input=context.npy", "--output=future.npy")
+    cli("--run=old", "--steps=3")
+
+    np.testing.assert_allclose(np.load("future.npy"), expected, atol=1e-3)
+    assert [line["step"] for line in metrics(Path("old"))] == [1, 2, 3]
+
+
+def test_a_run_from_a_newer_format_is_refused(cli, run):
+    (run / "config.json").write_text('{"format_version": 99}')
+
+    cli("evaluate", f"--run={run}", error="needs a newer Foreframe")
+
+
+def test_rewinding_the_log_drops_later_and_half_written_lines(tmp_path):
+    log = MetricsLog(tmp_path)
+    log.path.write_text('{"step": 1}\n{"step": 4}\n{"step": 6}\n{"step": 7')
+
+    assert log.rewind(5) == {"step": 4}
+    assert log.path.read_text() == '{"step": 1}\n{"step": 4}\n'
+
+
+def test_pictures_and_checkpoints_stay_bounded(tmp_path):
+    (tmp_path / "images").mkdir()
+    for step in range(10, 2001, 10):
+        gallery.sheet_path(tmp_path, step).touch()
+        gallery.thin(tmp_path, step, every=10)
+        Checkpoints(tmp_path).save({}, step=step, best_error=0, keep=3)
+
+    steps = sorted(int(path.stem[5:]) for path in tmp_path.glob("images/*"))
+    assert steps == [320, 640, 960, 1280, 1600, 1920, 2000]
+    assert [path.stem for path in Checkpoints(tmp_path).paths()] == [
+        f"step-0000{step}" for step in (1980, 1990, 2000)
+    ]
+
+
+def test_without_a_terminal_progress_is_a_line_now_and_then(capsys, monkeypatch):
+    clock = iter(range(0, 1000, 10))
+    monkeypatch.setattr("jobs.progress.time", type("Clock", (), {"monotonic": lambda: next(clock)}))
+    progress = Progress(10)
+
+    for step in range(1, 8):
+        progress.show(step, "loss 1")
+
+    assert capsys.readouterr().out == "step 4/10, 01:00 left, loss 1\nstep 7/10, 00:30 left, loss 1\n"

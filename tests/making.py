@@ -1,0 +1,84 @@
+"""Small files in each format, with contents that tests can check, and short ways to open them."""
+
+import io
+import json
+import subprocess
+
+import cv2
+import numpy as np
+import tensorflow as tf
+from PIL import Image
+
+from benchmarks.timing import MAIN
+from data.options import DataOptions
+from data.source import Source
+
+SMALL = ["--context=2", "--horizon=2", "--batch_size=4", "--g_filter_size=2"]
+TINY = [*SMALL, "--height=16", "--width=16", "--d_filter_size=2", "--sinkhorn_l=10", "--warmup=2"]
+
+
+def source(path, **options):
+    return Source(DataOptions(data=str(path), **{"context": 2, "horizon": 2} | options))
+
+
+def first_clip(found, split="all"):
+    return found.clips(found.windows(split), [0])
+
+
+def numbered(length, height=16, width=24, start=0):
+    """Frames whose red is 5 times their number, whose green is 200 and whose blue is 40."""
+    frames = np.empty((length, height, width, 3), "uint8")
+    frames[..., 0], frames[..., 1:] = (5 * (start + np.arange(length)) % 256)[:, None, None], (200, 40)
+    return frames
+
+
+def noise(*shape, seed=0):
+    return np.random.default_rng(seed).integers(256, size=shape, dtype="uint8")
+
+
+def video(path, frames, codec="FFV1"):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    plain = path.with_name(f"plain{path.suffix}")
+    writer = cv2.VideoWriter(str(plain), cv2.VideoWriter.fourcc(*codec), 25, frames.shape[2:0:-1])
+    for frame in frames:
+        writer.write(np.ascontiguousarray(frame[..., ::-1]))
+    writer.release()
+    return plain.rename(path)
+
+
+def encoded(frame, kind="png"):
+    Image.fromarray(frame).save(data := io.BytesIO(), kind, quality=98)
+    return data.getvalue()
+
+
+def feature(value):
+    """A list of strings, or an array of floats or whole numbers."""
+    if isinstance(value, list) and isinstance(value[0], bytes):
+        return tf.train.Feature(bytes_list={"value": value})
+    values = np.ravel(value)
+    return tf.train.Feature(**{"float_list" if values.dtype.kind == "f" else "int64_list": {"value": values}})
+
+
+def records(path, examples):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tf.io.TFRecordWriter(str(path)) as writer:
+        for example in examples:
+            if isinstance(example, dict):
+                example = tf.train.Example(features={"feature": {k: feature(v) for k, v in example.items()}})
+            writer.write(example.SerializeToString())
+    return path
+
+
+def metrics(run):
+    """The lines of metrics.jsonl without their times."""
+    lines = [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()]
+    return [{name: value for name, value in line.items() if name != "seconds"} for line in lines]
+
+
+def newest(run):
+    return max(run.glob("checkpoints/step-*.npz"))
+
+
+def start(*arguments, **options):
+    command = [*MAIN, *map(str, arguments)]
+    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, **options)

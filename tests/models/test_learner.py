@@ -1,0 +1,226 @@
+import dataclasses
+import functools
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from benchmarks import plain
+from jobs.presets import PRESETS
+from jobs.settings import Settings
+from models import noise
+from models.cot import CausalTransport
+from models.learner import Learner
+from models.objectives import Comparison, EnergyScore
+from models.optimizer import Adam
+from models.options import LossOptions, ModelOptions, OptimizerOptions
+from utils import KernelSmoothing
+from utils.clip import Clip, Layout
+from utils.replicas import Replicas
+
+LAYOUT = Layout(context=2, horizon=2, height=16, width=16, channels=1)
+FRAMES = np.random.default_rng(0).random((4, 4, 16, 16, 1), "float32")
+
+
+def learner(layout=LAYOUT, **values):
+    settings = Settings.pick({"g_filter_size": 2, "d_filter_size": 2, "model": "series_lstm"} | values)
+    return Learner(layout, settings.model, settings.loss, settings.optimizer, seed=1)
+
+
+def state(trained):
+    return {name: variable.numpy() for name, variable in trained.state.items()}
+
+
+def test_the_published_step_has_the_losses_and_gradients_of_the_plain_one():
+    ours = learner(
+        **PRESETS["kccot"] | {"z_channels": 4, "kernel": "3d", "sigma_decay_rate": 1.0, "warmup": 0}
+    )
+    theirs = plain.Trainer((16, 16, 1), context=2, sigma=5.0, unit=2, noise=4)
+    networks = {
+        "generator": [theirs.generator.encoder, theirs.generator.decoder],
+        "critic_h": [theirs.h],
+        "critic_m": [theirs.m],
+    }
+    twins = {}
+    for name, weight in ours.weights.items():
+        network, layer, part = name.split("/")
+        layers = {one.name: one for model in networks[network] for one in model.layers}
+        found = layers.get(f"{layer}_norm", layers[layer]) if part in ("scale", "offset") else layers[layer]
+        twins[name] = next(
+            w for w in found.weights if w.name == {"scale": "gamma", "offset": "beta"}.get(part, part)
+        )
+        twins[name].assign(weight)
+    draws = [noise.normal((4, 2, 1, 1, 4), noise.key(1, noise.TRAINING, 1, number)) for number in (1, 0)]
+
+    found, expected = ours.update(Clip(FRAMES), 1), theirs.step(tf.constant(FRAMES), *draws)
+
+    assert (found["critic_loss"], found["loss"]) == pytest.approx(
+        [float(loss) for loss in expected], abs=1e-5, rel=1e-3
+    )
+    # After one step, Adam's mean is a fixed multiple of the gradient.
+    for player, optimizer in zip(("critics", "generator"), theirs.optimizers, strict=True):
+        names = [name for name in twins if name.startswith(player[:6])]
+        means = [ours.state[f"adam_{player}/mean/{name}"].numpy().ravel() for name in names]
+        wanted = [
+            optimizer._momentums[optimizer._get_variable_index(twins[name])].numpy().ravel() for name in names
+        ]
+        assert np.linalg.norm(np.concatenate(means) - np.concatenate(wanted)) < 0.01 * np.linalg.norm(
+            np.concatenate(wanted)
+        )
+
+
+def test_a_step_is_one_update_and_one_tick_and_a_failed_step_is_none():
+    trained = learner(
+        kernel="3d", init_sigma=2.0, sigma_decay_rate=0.5, sigma_decay_steps=1, lr=0.004, warmup=4
+    )
+
+    found = [trained.update(Clip(FRAMES), step) for step in (1, 2, 3)]
+    before = state(trained)
+    with pytest.raises(FloatingPointError, match="step 4"):
+        trained.update(Clip(FRAMES * np.nan), 4)
+
+    assert [step["lr"] for step in found] == pytest.approx([0, 0.001, 0.002])
+    assert [step["sigma"] for step in found] == pytest.approx([1, 0.5, 0.25])
+    assert before["adam_generator/updates"] == before["adam_critics/updates"] == 3
+    assert trained.compiled_step.experimental_get_tracing_count() == 1
+    np.testing.assert_equal(state(trained), before)
+
+
+def test_critics_are_put_back_when_only_the_generator_fails():
+    trained = learner(cot_weight=1e38, scaling_coef=1e-3)
+    before = state(trained)
+
+    with pytest.raises(FloatingPointError):
+        trained.update(Clip(FRAMES), 1)
+
+    np.testing.assert_equal(state(trained), before)
+
+
+@functools.cache
+def cot_losses(**options):
+    keras.utils.set_random_seed(0)
+    objective = CausalTransport(
+        LAYOUT, LossOptions(**{"scaling_coef": 1.0, "sinkhorn_eps": 8.0} | options), ModelOptions()
+    )
+    clips = Comparison(tf.constant(FRAMES), [tf.constant(FRAMES[::-1, ::-1] ** 2)], lambda rows: rows)
+    return float(objective.generator_loss(clips).value), float(objective.critic_loss(clips).value)
+
+
+@pytest.mark.parametrize(
+    "option",
+    [
+        {"sinkhorn_eps": 1.0},
+        {"sinkhorn_l": 1},
+        {"scaling_coef": 2.0},
+        {"mixed_sinkhorn": True},
+        {"bi_causal": True},
+        {"reg_penalty": 3.0},
+        {"cot_weight": 2.0},
+    ],
+    ids=str,
+)
+def test_every_option_of_the_loss_acts(option):
+    assert cot_losses(**option) != pytest.approx(cot_losses(), rel=1e-5)
+
+
+def test_real_and_generated_clips_are_both_smoothed():
+    trained = learner(
+        objective="mse",
+        kernel="3d",
+        init_sigma=2.0,
+        sigma_decay_rate=1.0,
+        model="patch_lstm",
+        teacher_forcing=True,
+    )
+    # With the gate shut, each prediction is the frame before it.
+    trained.weights["generator/out/bias"].assign(np.full(32, -100))
+    copied = FRAMES[:, [0, 1, 1, 2]]
+
+    loss = trained.update(Clip(FRAMES), 1)["loss"]
+
+    assert loss == pytest.approx(
+        np.square(KernelSmoothing()(copied - FRAMES, 2.0))[:, 2:].sum() / 8, rel=1e-4
+    )
+
+
+@pytest.mark.parametrize("model", ["warp", "patch_lstm"])
+def test_missing_cells_reach_no_loss_or_gradient(model):
+    trained = learner(
+        dataclasses.replace(LAYOUT, masked=True), model=model, objective="cot+mse+mae+energy", kernel="3d"
+    )
+    mask, before, after = (FRAMES[::-1] > 0.3).astype("float32"), state(trained), []
+    mask[0, 1] = mask[1, 3] = mask[2] = 0
+
+    for filler in (0, np.nan):
+        for name, variable in trained.state.items():
+            variable.assign(before[name])
+        after.append(
+            (trained.update(Clip(np.where(mask > 0, FRAMES, np.float32(filler)), mask), 1), state(trained))
+        )
+
+    np.testing.assert_equal(*after)
+    assert after[0][0]["gradient_norm"] > 0
+
+
+@pytest.mark.parametrize(
+    ("options", "tolerance"),
+    [
+        ({"precision": "mixed_bfloat16"}, 0.05),
+        ({"precision": "mixed_float16"}, 0.01),
+        ({"xla": True}, 1e-4),
+        ({"shared_pass": True}, 0.01),
+    ],
+    ids=str,
+)
+def test_faster_options_take_nearly_the_same_step(options, tolerance):
+    expected, found = reference_step(), learner(**options).update(Clip(FRAMES), 1)
+
+    for name in ("loss", "gradient_norm"):
+        assert found[name] == pytest.approx(expected[name], rel=tolerance * (1 + 9 * (name != "loss")))
+
+
+@functools.cache
+def reference_step():
+    return learner().update(Clip(FRAMES), 1)
+
+
+def test_the_energy_score_is_lowest_at_the_true_spread():
+    truth, *draws = np.random.default_rng(0).normal(size=(3, 500, 3, 1, 1, 8)).astype("float32")
+    objective = EnergyScore(LAYOUT, LossOptions(), ModelOptions())
+
+    scores = [
+        objective.generator_loss(Comparison(truth, [w * d for d in draws], None)).value
+        for w in (0, 0.7, 1, 1.4)
+    ]
+
+    assert np.argmin(scores) == 2
+
+
+def descend(adam, weight, factor=1.0):
+    with tf.GradientTape() as tape:
+        loss = factor * tf.reduce_sum(weight.value**4)
+    return adam.minimise(loss, tape, rate=0.1, replicas=Replicas())
+
+
+@pytest.mark.parametrize("clip_norm", [0.0, 0.5])
+def test_adam_follows_that_of_keras(clip_norm):
+    ours, theirs = keras.Variable([1.0, -2.0]), keras.Variable([1.0, -2.0])
+    adam = Adam({"w": ours}, OptimizerOptions(beta_1=0.5, beta_2=0.9, clip_norm=clip_norm))
+    reference = keras.optimizers.Adam(0.1, 0.5, 0.9, global_clipnorm=clip_norm or None)
+
+    for _ in range(5):
+        descend(adam, ours)
+        reference.apply([4 * theirs**3], [theirs])
+
+    np.testing.assert_allclose(ours, theirs, rtol=1e-5)
+
+
+def test_an_overflow_under_loss_scaling_skips_the_step_and_halves_the_scale():
+    weight = keras.Variable([1.0])
+    adam = Adam({"w": weight}, OptimizerOptions(), loss_scaling=True)
+
+    assert descend(adam, weight, factor=1e36).healthy
+    assert (weight.numpy()[0], adam.state["loss_scale"].numpy()) == (1, 512)
+    assert descend(adam, weight).gradient_norm == 4
+    assert weight.numpy()[0] == pytest.approx(0.9)

@@ -1,0 +1,167 @@
+import dataclasses
+import pkgutil
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from benchmarks import portable
+from jobs.presets import PRESETS
+from models import CRITICS, GENERATORS, backend, convolution, motion
+from models.forecast import Forecaster
+from models.options import ModelOptions
+from models.rollout import Rollout, build_generator
+from utils.clip import Clip, Layout
+from utils.scaling import Scaling
+
+LAYOUT = Layout(context=3, horizon=3, height=11, width=18, channels=2)
+
+
+def draw(*shape, seed=0):
+    return tf.constant(np.random.default_rng(seed).random(shape, "float32"))
+
+
+def stirred(name, layout=LAYOUT, **options):
+    """A small generator none of whose weights is still 0."""
+    keras.utils.set_random_seed(0)
+    generator = build_generator(layout, ModelOptions(model=name, g_filter_size=2, **options))
+    for number, weight in enumerate(generator.weights):
+        weight.assign(weight + 0.1 * (draw(*weight.shape, seed=number) - 0.5))
+    return generator
+
+
+def test_the_published_network_has_the_published_parameter_counts():
+    layout, options = (
+        Layout(context=5, horizon=10, height=64, width=64, channels=3),
+        ModelOptions.pick(PRESETS["kccot"]),
+    )
+
+    generator, critic = (
+        build_generator(layout, options),
+        pkgutil.resolve_name(CRITICS[options.critic])(layout, options),
+    )
+
+    assert sum(layer.count_params() for layer in generator.encoder) == 13_334_976
+    assert sum(int(np.prod(w.shape)) for w in generator.weights + 2 * critic.weights) == 26_590_352
+
+
+@pytest.mark.parametrize("name", CRITICS)
+def test_a_critic_sees_neither_the_future_nor_other_clips(name):
+    critic = pkgutil.resolve_name(CRITICS[name])(LAYOUT, ModelOptions(d_filter_size=2))
+    frames = draw(2, 6, 11, 18, 2).numpy()
+    altered = frames.copy()
+    altered[0, 3:] = 1 - altered[0, 3:]
+
+    changed = np.any(critic(frames, training=True) != critic(altered, training=True), axis=2)
+
+    assert changed.tolist() == [[False] * 3 + [True] * 3, [False] * 6]
+
+
+@pytest.mark.parametrize("name", GENERATORS)
+def test_a_forecast_depends_on_context_seed_and_sample_alone(name):
+    forecaster, frames = Forecaster(stirred(name), Scaling()), draw(2, 6, 11, 18, 2).numpy()
+    other_future = np.concatenate([frames[:, :3], 1 - frames[:, 3:]], axis=1)
+
+    def forecast(frames, numbers=(0, 1), horizon=3, seed=1):
+        return forecaster(Clip(frames), numbers, horizon=horizon, samples=2, seed=seed)
+
+    first = forecast(frames)
+
+    np.testing.assert_array_equal(forecast(other_future), first)
+    np.testing.assert_array_equal(forecast(frames, horizon=37)[:, :, :3], first)
+    np.testing.assert_allclose(forecast(frames[1:], numbers=[1]), first[1:], atol=1e-4)
+    for different in (forecast(frames, seed=2), forecast(1 - frames), first[:, ::-1]):
+        assert np.abs(different - first).max() > 1e-5
+
+
+@pytest.mark.parametrize("name", GENERATORS)
+def test_frame_by_frame_equals_the_whole_sequence(name):
+    layout = dataclasses.replace(LAYOUT, vectors=2, maps=1)
+    generator = stirred(name, layout)
+    clip = Clip(draw(2, 3, 11, 18, 2), None, draw(2, 6, 2), draw(2, 6, 11, 18, 1))
+    noise = draw(2, 3, *generator.noise_shape(11, 18))
+    with backend.plain():
+        rollout = Rollout(generator, clip)
+        carries = [rollout.first(noise[:, :1])]
+        for lead in (1, 2):
+            carries.append(rollout.next(carries[-1], noise[:, lead : lead + 1], lead=lead))
+        stepwise = tf.concat([carry.frame for carry in carries], axis=1)
+
+        forced = clip._replace(frames=tf.concat([clip.frames, stepwise], axis=1))
+        whole = Rollout(generator, forced, teacher_forced=not generator.open_loop).draw(noise)
+        steered = Rollout(
+            generator, clip._replace(vectors=clip.vectors * np.float32([1] * 5 + [9])[:, None])
+        ).draw(noise)
+
+    np.testing.assert_allclose(whole, stepwise, atol=1e-4)
+    assert (np.abs(steered - stepwise).max(axis=(0, 2, 3, 4)) > 1e-4).tolist() == [False, False, True]
+
+
+@pytest.mark.parametrize("name", GENERATORS)
+@pytest.mark.parametrize(("height", "width"), [(59, 59), (120, 160), (1, 1)])
+def test_one_set_of_weights_fits_frames_of_any_size(name, height, width):
+    generator = stirred(name, dataclasses.replace(LAYOUT, context=1))
+    with backend.plain():
+        frames = Rollout(generator, Clip(draw(1, 1, height, width, 2))).draw(
+            draw(1, 2, *generator.noise_shape(height, width))
+        )
+
+    assert frames.shape == (1, 2, height, width, 2)
+    assert 0 <= np.min(frames) < np.max(frames) <= 1
+
+
+@pytest.mark.parametrize(("name", "recompute"), [("patch_lstm", True), ("warp", False)])
+def test_the_tuned_path_has_the_gradients_of_the_plain_one(name, recompute):
+    def gradients(generator):
+        with tf.GradientTape() as tape:
+            frames = Rollout(generator, Clip(draw(2, 3, 11, 18, 2))).draw(
+                draw(2, 3, *generator.noise_shape(11, 18))
+            )
+            loss = tf.reduce_sum(frames * draw(*frames.shape))
+        return np.concatenate([np.ravel(part) for part in tape.gradient(loss, generator.weights)])
+
+    with backend.plain():
+        expected = gradients(stirred(name))
+
+    assert np.linalg.norm(gradients(stirred(name, recompute=recompute)) - expected) < 1e-3 * np.linalg.norm(
+        expected
+    )
+
+
+@pytest.mark.parametrize(("size", "inputs", "outputs"), [(1, 3, 4), (4, 3, 4), (5, 128, 512), (4, 128, 512)])
+def test_every_convolution_route_agrees_with_automatic_differentiation(size, inputs, outputs):
+    x, kernel, upstream = draw(2, 4, 5, inputs), draw(size, size, inputs, outputs), draw(2, 4, 5, outputs)
+    with tf.GradientTape() as tape:
+        tape.watch([x, kernel])
+        y = tf.nn.conv2d(x, kernel, 1, "SAME")
+    d_x, d_kernel = tape.gradient(y, [x, kernel], upstream)
+
+    np.testing.assert_allclose(convolution.convolve(x, kernel, differentiable=False), y, rtol=1e-4)
+    np.testing.assert_allclose(
+        convolution.input_gradient(upstream, convolution.mirror(kernel)), d_x, rtol=1e-4
+    )
+    np.testing.assert_allclose(convolution.kernel_gradient(x, upstream, kernel.shape), d_kernel, rtol=1e-4)
+
+
+def test_splatting_shares_a_pixel_between_the_four_that_it_lands_on():
+    image, ones = np.zeros((1, 4, 4, 1), "float32"), tf.ones((1, 4, 4))
+    image[0, 1, 2] = 8
+
+    moved = motion.splat(tf.constant(image), 1.25 * ones, -1.5 * ones)[0, ..., 0]
+
+    assert moved.numpy().tolist() == [[0] * 4, [0] * 4, [3, 3, 0, 0], [1, 1, 0, 0]]
+
+
+def test_block_matching_finds_a_shift():
+    before = draw(1, 32, 32, 1)
+
+    found = motion.match(before, tf.roll(before, (2, -3), (1, 2)), cell=4)
+
+    np.testing.assert_allclose(found[0, 4, 4], [2, -3, 1], atol=0.01)
+
+
+def test_the_portable_benchmark_agrees_with_float64():
+    assert portable.smoothing((1, 5, 6, 7, 3))
+    assert portable.transport(5)
+    assert portable.generator(side=16, unit=2, context=2, horizon=2)
