@@ -79,14 +79,9 @@ def main(arguments: Sequence[str]) -> int:
     except OSError as error:
         message, status = f"{error.filename}: {error.strerror}." if error.filename else f"{error}.", 1
         if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-            message += (
-                " The disk is full or over a limit. Earlier checkpoints are intact: make room and run again."
-            )
+            message += " The disk is full or over a limit. Earlier checkpoints are intact: make room and run again."
     except MemoryError as error:
-        message, status = (
-            f"Out of memory. Lower --batch_size, --height, --width, --horizon or --samples. {error}",
-            1,
-        )
+        message, status = (f"Out of memory. Lower --batch_size, --height, --width, --horizon or --samples. {error}", 1)
     except KeyboardInterrupt:
         message, status = "Interrupted.", 130
     print(f"Error: {message}", file=sys.stderr, flush=True)

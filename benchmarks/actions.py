@@ -41,9 +41,9 @@ def main(folder: Path) -> None:
             f"--run={name}",
         )
         run("evaluate", f"--run={name}", "--samples=1")
-        errors[name] = json.loads((folder / name / "evaluation.json").read_text())["model"]["sample_mean"][
-            "mse"
-        ]["value"]
+        errors[name] = json.loads((folder / name / "evaluation.json").read_text())["model"]["sample_mean"]["mse"][
+            "value"
+        ]
     against(
         f"Test error with actions, over {errors['noconditioned']:.3g} without",
         errors["conditioned"] / errors["noconditioned"],
@@ -54,22 +54,12 @@ def main(folder: Path) -> None:
     other[:, _CONTEXT - 1 :] = random.integers(-2, 3, other[:, _CONTEXT - 1 :].shape)
     np.save(folder / "contexts.npy", pushed(starts[:100], other)[:, :_CONTEXT])
     np.save(folder / "other.npy", other)
-    run(
-        "predict",
-        "--run=conditioned",
-        "--input=contexts.npy",
-        "--conditioning=other.npy",
-        "--output=future.npy",
-    )
+    run("predict", "--run=conditioned", "--input=contexts.npy", "--conditioning=other.npy", "--output=future.npy")
     future = np.load(folder / "future.npy")[:, 0]
     matching, original = (
         np.square(future - pushed(starts[:100], a)[:, _CONTEXT:]).mean() for a in (other, actions[:100])
     )
-    against(
-        "Under other actions: error against their future, over the original's",
-        matching / original,
-        at_most=0.5,
-    )
+    against("Under other actions: error against their future, over the original's", matching / original, at_most=0.5)
 
 
 if __name__ == "__main__":

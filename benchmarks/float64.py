@@ -11,8 +11,7 @@ def smooth(video: np.ndarray, sigma: float, radius: int = 3) -> np.ndarray:
         length = video.shape[axis]
         sources = np.pad(np.arange(length), radius, "reflect")
         video = np.sum(
-            [w * video.take(sources[k : k + length], axis) for k, w in enumerate(weights / weights.sum())],
-            axis=0,
+            [w * video.take(sources[k : k + length], axis) for k, w in enumerate(weights / weights.sum())], axis=0
         )
     return video
 
@@ -20,18 +19,12 @@ def smooth(video: np.ndarray, sigma: float, radius: int = 3) -> np.ndarray:
 def transport(cost: np.ndarray, epsilon: float, iterations: int) -> float:
     g = np.zeros((1, cost.shape[1]))
     for _ in range(iterations):
-        f = -epsilon * (
-            np.log(cost.shape[0]) + np.logaddexp.reduce((g - cost) / epsilon, axis=1, keepdims=True)
-        )
-        g = -epsilon * (
-            np.log(cost.shape[1]) + np.logaddexp.reduce((f - cost) / epsilon, axis=0, keepdims=True)
-        )
+        f = -epsilon * (np.log(cost.shape[0]) + np.logaddexp.reduce((g - cost) / epsilon, axis=1, keepdims=True))
+        g = -epsilon * (np.log(cost.shape[1]) + np.logaddexp.reduce((f - cost) / epsilon, axis=0, keepdims=True))
     return float(np.sum(np.exp((f + g - cost) / epsilon) * cost))
 
 
-def _convolve(
-    x: np.ndarray, kernel: np.ndarray, stride: int = 1, pad: tuple[int, int] | None = None
-) -> np.ndarray:
+def _convolve(x: np.ndarray, kernel: np.ndarray, stride: int = 1, pad: tuple[int, int] | None = None) -> np.ndarray:
     """[...,H,W,I]. Sides must be multiples of the stride."""
     size, (height, width) = len(kernel), x.shape[-3:-1]
     pad = pad or ((size - stride) // 2, (size - stride + 1) // 2)
@@ -63,9 +56,7 @@ def generate(weights: Mapping[str, np.ndarray], frames: np.ndarray, noise: np.nd
         cell = np.zeros_like(drives[:, 0, ..., ::4])
         hidden = [cell]
         for drive in drives.swapaxes(0, 1):
-            i, f, c, o = np.split(
-                drive + _convolve(hidden[-1], weights[f"/{layer}/recurrent_kernel"]), 4, axis=-1
-            )
+            i, f, c, o = np.split(drive + _convolve(hidden[-1], weights[f"/{layer}/recurrent_kernel"]), 4, axis=-1)
             i, f, o = (np.clip(0.2 * gate + 0.5, 0, 1) for gate in (i, f, o))
             cell = f * cell + i * np.tanh(c)
             hidden.append(o * np.tanh(cell))

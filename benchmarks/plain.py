@@ -101,9 +101,7 @@ def smooth(video: Tensor, sigma: float, radius: int = 3) -> Tensor:
     planes = tf.reshape(tf.transpose(video, (0, 4, 1, 2, 3)), (-1, *video.shape[1:4], 1))
     padded = tf.pad(planes, [[0, 0], *[[radius, radius]] * 3, [0, 0]], "REFLECT")
     blurred = tf.nn.conv3d(padded, kernel, (1, 1, 1, 1, 1), "VALID")
-    return tf.transpose(
-        tf.reshape(blurred, (video.shape[0], video.shape[4], *video.shape[1:4])), (0, 2, 3, 4, 1)
-    )
+    return tf.transpose(tf.reshape(blurred, (video.shape[0], video.shape[4], *video.shape[1:4])), (0, 2, 3, 4, 1))
 
 
 def transport(cost: Tensor, epsilon: float, iterations: int) -> Tensor:
@@ -111,11 +109,7 @@ def transport(cost: Tensor, epsilon: float, iterations: int) -> Tensor:
 
     def iterate(step: Tensor, _: Tensor, g: Tensor) -> tuple[Tensor, ...]:
         f = -epsilon * (rows + tf.reduce_logsumexp((g - cost) / epsilon, axis=1, keepdims=True))
-        return (
-            step + 1,
-            f,
-            -epsilon * (columns + tf.reduce_logsumexp((f - cost) / epsilon, axis=0, keepdims=True)),
-        )
+        return (step + 1, f, -epsilon * (columns + tf.reduce_logsumexp((f - cost) / epsilon, axis=0, keepdims=True)))
 
     start = 0, tf.zeros_like(cost[:, :1]), tf.zeros_like(cost[:1])
     _, f, g = tf.while_loop(lambda step, *_: step < iterations, iterate, start)
@@ -154,9 +148,7 @@ class Trainer:
         real, fake = self._blur(frames), self._fake(frames, critic_noise)
         with tf.GradientTape() as tape:
             value, m = self._divergence(real, fake)
-            drift = tf.abs(tf.reduce_mean(m[:, 1:] - m[:, :-1], axis=0)) / (
-                tf.math.reduce_std(m, (0, 1)) + 1e-6
-            )
+            drift = tf.abs(tf.reduce_mean(m[:, 1:] - m[:, :-1], axis=0)) / (tf.math.reduce_std(m, (0, 1)) + 1e-6)
             critic_loss = tf.reduce_sum(drift) / 15 - value
         self.optimizers[0].apply(tape.gradient(critic_loss, self.players[0]), self.players[0])
         with tf.GradientTape() as tape:
@@ -168,9 +160,7 @@ class Trainer:
         return smooth(video, self._sigma) if self._sigma else video
 
     def _fake(self, frames: Tensor, noise: Tensor) -> Tensor:
-        return self._blur(
-            tf.concat([frames[:, : self._context], self.generator.teacher_forced(frames, noise)], axis=1)
-        )
+        return self._blur(tf.concat([frames[:, : self._context], self.generator.teacher_forced(frames, noise)], axis=1))
 
     def _divergence(self, real: Tensor, fake: Tensor) -> tuple[Tensor, Tensor]:
         x, y = ((clips, self.h(clips), self.m(clips)) for clips in (real, fake))

@@ -6,7 +6,6 @@ It needs only Keras, NumPy and one backend. Each part runs forward and backward,
 backend can. Its value, and its slope along a random direction, must match a float64 NumPy version.
 """
 
-import platform
 import sys
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -43,7 +42,7 @@ def _device() -> str:
     import tensorflow as tf
 
     tf.config.experimental.enable_tensor_float_32_execution(False)
-    return f"{'GPU' if tf.config.get_visible_devices('GPU') else platform.machine() + ' CPU'}, TensorFlow {tf.__version__}"
+    return f"{'GPU' if tf.config.get_visible_devices('GPU') else 'CPU'}, TensorFlow {tf.__version__}"
 
 
 def _differentiated(function: Callable[[list[Tensor]], Tensor]) -> Callable[[list[Tensor]], Any]:
@@ -72,9 +71,7 @@ def _differentiated(function: Callable[[list[Tensor]], Tensor]) -> Callable[[lis
     return tf.function(run, autograph=False)
 
 
-def measure(
-    name: str, ours: Callable[..., Tensor], exact: Callable[..., float], arrays: Sequence[np.ndarray]
-) -> bool:
+def measure(name: str, ours: Callable[..., Tensor], exact: Callable[..., float], arrays: Sequence[np.ndarray]) -> bool:
     """Both functions take a list of arrays, and return a scalar."""
     run, inputs = _differentiated(ours), [ops.convert_to_tensor(array) for array in arrays]
     taken = seconds(lambda: ops.convert_to_numpy(run(inputs)[0]))
@@ -82,19 +79,15 @@ def measure(
     gradients = [ops.convert_to_numpy(gradient).astype("float64") for gradient in gradients]
     # Leaning the direction towards the gradient keeps the slope away from 0, where no relative error exists.
     direction = [np.sign(g) * _random.random(g.shape) + _random.normal(size=g.shape) for g in gradients]
-    above, below = (
-        exact([a + sign * 1e-8 * d for a, d in zip(arrays, direction, strict=True)]) for sign in (1, -1)
-    )
+    above, below = (exact([a + sign * 1e-8 * d for a, d in zip(arrays, direction, strict=True)]) for sign in (1, -1))
     slope = sum(np.vdot(g, d) for g, d in zip(gradients, direction, strict=True))
     errors = (
         abs(2 * float(ops.convert_to_numpy(value)) / (above + below) - 1),
         abs(slope * 2e-8 / (above - below) - 1),
     )
     passed = errors[0] < _VALUE_TOLERANCE and errors[1] < _SLOPE_TOLERANCE
-    print(
-        f"{name:52} {1e3 * taken:9.2f} ms   value {errors[0]:.0e}   slope {errors[1]:.0e}   {'ok' if passed else 'WRONG'}",
-        flush=True,
-    )
+    verdict = f"value {errors[0]:.0e}   slope {errors[1]:.0e}   {'ok' if passed else 'WRONG'}"
+    print(f"{name:52} {1e3 * taken:9.2f} ms   {verdict}", flush=True)
     return passed
 
 
@@ -119,9 +112,7 @@ def transport(batch: int = 64) -> bool:
 
 def generator(side: int = 64, unit: int = 8, context: int = 5, horizon: int = 10) -> bool:
     layout = Layout(context=context, horizon=horizon, height=side, width=side, channels=3)
-    network = build_generator(
-        layout, ModelOptions(model="convlstm_unet", g_filter_size=unit, z_channels=16 * unit)
-    )
+    network = build_generator(layout, ModelOptions(model="convlstm_unet", g_filter_size=unit, z_channels=16 * unit))
     weights = named_weights(network, "")
     frames = _random.random((2, context + horizon, side, side, 3), "float32")
     noise = _random.standard_normal((2, horizon, *network.noise_shape(side, side)), "float32")

@@ -36,10 +36,7 @@ def kills(folder: Path, count: int) -> None:
     subprocess.run([*command, f"--run={folder / 'unbroken'}"], check=True, capture_output=True)
     log, half_written = run / "metrics.jsonl", 0
     for kill in range(count):
-        process, began = (
-            subprocess.Popen([*command, f"--run={run}"], stdout=subprocess.PIPE, text=True),
-            time.time(),
-        )
+        process, began = (subprocess.Popen([*command, f"--run={run}"], stdout=subprocess.PIPE, text=True), time.time())
         if kill % 10 == 9:
             time.sleep(chance.uniform(0, 8))  # While it starts up.
         else:
@@ -59,28 +56,21 @@ def kills(folder: Path, count: int) -> None:
         print(f"kill {kill + 1}: {log.read_text().count(chr(10))} steps logged", flush=True)
     subprocess.run([*command, f"--run={run}"], check=True, capture_output=True)
     same = _ending(run) == _ending(folder / "unbroken")
-    print(
-        f"{count} kills, {half_written} of them in the middle of a checkpoint: the end is {'identical' if same else 'DIFFERENT'}."
-    )
+    verdict = "identical" if same else "DIFFERENT"
+    print(f"{count} kills, {half_written} of them in the middle of a checkpoint: the end is {verdict}.")
     sys.exit(not same)
 
 
 def soak(folder: Path, flags: list[str]) -> None:
     """Compares the run's second fifth with its last. Needs Linux, for /proc."""
     steps = 10 * PRESETS["quickstart"]["steps"]
-    process = subprocess.Popen(
-        [*MAIN, f"--run={folder}", f"--steps={steps}", *flags], stdout=subprocess.DEVNULL
-    )
+    process = subprocess.Popen([*MAIN, f"--run={folder}", f"--steps={steps}", *flags], stdout=subprocess.DEVNULL)
     readings = []
     while process.poll() is None:
         try:
             step = json.loads((folder / "metrics.jsonl").read_text().splitlines()[-1])["step"]
-            memory = (
-                int(re.findall(r"VmRSS:\s+(\d+)", Path(f"/proc/{process.pid}/status").read_text())[0]) / 1e3
-            )
-            files = [
-                path for part in ("checkpoints", "images", "review") for path in folder.glob(f"{part}/[!.]*")
-            ]
+            memory = int(re.findall(r"VmRSS:\s+(\d+)", Path(f"/proc/{process.pid}/status").read_text())[0]) / 1e3
+            files = [path for part in ("checkpoints", "images", "review") for path in folder.glob(f"{part}/[!.]*")]
             readings.append((step, memory, len(files), sum(path.stat().st_size for path in files) / 1e6))
         except (OSError, IndexError, ValueError):
             pass  # The run has not logged yet, or is replacing a file.
@@ -88,12 +78,8 @@ def soak(folder: Path, flags: list[str]) -> None:
     if process.returncode:
         sys.exit(f"The run ended with status {process.returncode}.")
     for column, name in enumerate(("Memory, MB", "Checkpoint and picture files", "Their size, MB"), 1):
-        early, late = (
-            max(r[column] for r in readings if fifth <= 5 * r[0] / steps < fifth + 1) for fifth in (1, 4)
-        )
-        against(
-            f"{name}, over {steps} steps: {late:.4g} late over {early:.4g} early", late / early, at_most=1.1
-        )
+        early, late = (max(r[column] for r in readings if fifth <= 5 * r[0] / steps < fifth + 1) for fifth in (1, 4))
+        against(f"{name}, over {steps} steps: {late:.4g} late over {early:.4g} early", late / early, at_most=1.1)
 
 
 if __name__ == "__main__":

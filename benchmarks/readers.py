@@ -51,12 +51,8 @@ def plain_video(paths: list[Path]) -> np.ndarray:
     clips = []
     for path in random.choices(paths, k=_BATCH):
         capture = cv2.VideoCapture(str(path))
-        capture.set(
-            cv2.CAP_PROP_POS_FRAMES, random.randrange(int(capture.get(cv2.CAP_PROP_FRAME_COUNT)) - _LENGTH)
-        )
-        frames = [
-            cv2.resize(capture.read()[1], (64, 64), interpolation=cv2.INTER_AREA) for _ in range(_LENGTH)
-        ]
+        capture.set(cv2.CAP_PROP_POS_FRAMES, random.randrange(int(capture.get(cv2.CAP_PROP_FRAME_COUNT)) - _LENGTH))
+        frames = [cv2.resize(capture.read()[1], (64, 64), interpolation=cv2.INTER_AREA) for _ in range(_LENGTH)]
         clips.append(np.stack(frames)[..., ::-1] / np.float32(255))
     return np.stack(clips)
 
@@ -72,9 +68,7 @@ def plain_records(path: Path, frames_of: Callable[[Any], list[np.ndarray]]) -> C
             frames = frames_of(tf.train.Example.FromString(record).features.feature)
             start = random.randrange(len(frames) - _LENGTH)
             clips.append(
-                np.stack(
-                    [cv2.resize(f, (64, 64)) if len(f) != 64 else f for f in frames[start : start + _LENGTH]]
-                )
+                np.stack([cv2.resize(f, (64, 64)) if len(f) != 64 else f for f in frames[start : start + _LENGTH]])
                 / np.float32(255)
             )
         return np.stack(clips)
@@ -149,9 +143,7 @@ def _read_everything(data: str) -> None:
     tensorflow()
     source = _source(Path(data))
     settings = Settings.pick({}).run
-    batches = source.batches(
-        start=0, size=settings.batch_size, seed=settings.seed, scaling=source.measure_scaling()
-    )
+    batches = source.batches(start=0, size=settings.batch_size, seed=settings.seed, scaling=source.measure_scaling())
     for _ in itertools.islice(batches, 4 * len(source.stated) // settings.batch_size + 1):
         pass
     print(json.dumps(peak_gigabytes()))
@@ -175,14 +167,10 @@ def memory(samples: Path, scratch: Path) -> None:
             (folder := scratch / f"{make.__name__}{count}").mkdir()
             make(folder, count)
             peaks.append(
-                json.loads(
-                    subprocess.check_output([sys.executable, "-m", "benchmarks.readers", "--read", folder])
-                )
+                json.loads(subprocess.check_output([sys.executable, "-m", "benchmarks.readers", "--read", folder]))
             )
         against(
-            f"Peak memory with ten times the {make.__name__}, over {peaks[0]:.2f} GB",
-            peaks[1] / peaks[0],
-            at_most=1.2,
+            f"Peak memory with ten times the {make.__name__}, over {peaks[0]:.2f} GB", peaks[1] / peaks[0], at_most=1.2
         )
 
 

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.timing import MAIN, against, peak_gigabytes, seconds
+from benchmarks.timing import MAIN, against, in_turns, peak_gigabytes, seconds
 from jobs import devices
 from jobs.presets import PRESETS
 from jobs.settings import LaunchOptions, Settings
@@ -29,44 +29,42 @@ def _frames(length: int = 15, batch: int = 2) -> np.ndarray:
     return np.random.default_rng(0).random((batch, length, *FRAME), "float32")
 
 
-def _product_rate() -> float:
-    import tensorflow as tf
-
-    matrix = tf.random.normal((3072, 3072))
-    return 2 * 3072**3 / 1e9 / seconds(lambda: (matrix @ matrix)[0, 0].numpy())
-
-
 def _learner(**changes: Any) -> Any:
     from models.learner import Learner
 
     settings = Settings.pick(PRESETS["kccot"] | changes)
-    layout = Layout(
-        context=settings.data.context, horizon=settings.data.horizon, height=64, width=64, channels=3
-    )
+    layout = Layout(context=settings.data.context, horizon=settings.data.horizon, height=64, width=64, channels=3)
     return Learner(layout, settings.model, settings.loss, settings.optimizer, seed=1)
 
 
-def step(**changes: Any) -> dict[str, float]:
-    learner, clip = _learner(**changes), Clip(_frames())
+def first_step() -> dict[str, float]:
+    learner, clip = _learner(), Clip(_frames())
     first = seconds(lambda: learner.update(clip, 1), repeats=1, warm=False)
-    later = seconds(lambda: learner.update(clip, 2), repeats=4, warm=False)
-    return {"first": first, "seconds": later, "memory": peak_gigabytes(), "rate": _product_rate()}
+    for step in (2, 3):
+        learner.update(clip, step)
+    return {"seconds": first, "memory": peak_gigabytes()}
 
 
-def plain_step(*, compiled: bool) -> dict[str, float]:
+def steps() -> dict[str, float]:
+    """The contenders take turns, so that a busy spell of the machine slows them alike."""
     import tensorflow as tf
 
     from benchmarks import plain
 
-    trainer, frames, noise = (
-        plain.Trainer(FRAME, context=5),
-        tf.constant(_frames()),
-        tf.random.normal((2, 10, 4, 4, 128)),
+    clip, noise, matrix = (Clip(_frames()), tf.random.normal((2, 10, 4, 4, 128)), tf.random.normal((3072, 3072)))
+    trainer, frames = plain.Trainer(FRAME, context=5), tf.constant(clip.frames)
+    compiled, ours = tf.function(trainer.step), _learner()
+    fastest = _learner(precision="mixed_bfloat16", shared_pass=True)
+    found = in_turns(
+        {
+            "product": lambda: (matrix @ matrix)[0, 0].numpy(),
+            "compiled": lambda: compiled(frames, noise, noise)[1].numpy(),
+            "float32": lambda: ours.update(clip, 1),
+            "fastest": lambda: fastest.update(clip, 1),
+        }
     )
-    run = tf.function(trainer.step) if compiled else trainer.step
-    first = seconds(lambda: run(frames, noise, noise)[1].numpy(), repeats=1, warm=False)
-    later = seconds(lambda: run(frames, noise, noise)[1].numpy(), repeats=4 if compiled else 1, warm=False)
-    return {"first": first, "seconds": later, "memory": peak_gigabytes()}
+    eager = seconds(lambda: trainer.step(frames, noise, noise)[1].numpy(), repeats=1, warm=False)
+    return found | {"eager": eager, "GFLOP/s": 2 * 3072**3 / 1e9 / found["product"]}
 
 
 def forecasts() -> dict[str, float]:
@@ -78,13 +76,14 @@ def forecasts() -> dict[str, float]:
 
     ours, context = Forecaster(_learner().generator, Scaling()), _frames(5)
     theirs, noise = plain.Generator(FRAME), tf.random.normal((2, 10, 4, 4, 128))
-    return {
-        "plain": seconds(lambda: theirs.forecast(tf.constant(context), noise).numpy(), repeats=2, warm=False),
-        "10": seconds(lambda: ours(Clip(context), [0, 1], horizon=10, samples=1, seed=1)),
-        "100": seconds(
-            lambda: ours(Clip(context), [0, 1], horizon=100, samples=1, seed=1), repeats=1, warm=False
-        ),
-    }
+    return in_turns(
+        {
+            "plain": lambda: theirs.forecast(tf.constant(context), noise).numpy(),
+            "10": lambda: ours(Clip(context), [0, 1], horizon=10, samples=1, seed=1),
+            "100": lambda: ours(Clip(context), [0, 1], horizon=100, samples=1, seed=1),
+        },
+        rounds=2,
+    )
 
 
 def _with_gradient(function: Callable[[Any], Any], x: Any, repeats: int) -> float:
@@ -132,19 +131,12 @@ def activations(*, recompute: bool) -> dict[str, float]:
     tf.config.experimental.reset_memory_stats(device)
     learner.update(clip, 1)
     peak = tf.config.experimental.get_memory_info(device)["peak"]
-    return {
-        "activations": (peak - held) / 1e9,
-        "held": held / 1e9,
-        "memory": peak_gigabytes(),
-        "seconds": seconds(lambda: learner.update(clip, 2), repeats=1, warm=False),
-    }
+    return {"activations": (peak - held) / 1e9, "process": peak_gigabytes()}
 
 
 CASES: dict[str, Callable[[], dict[str, float]]] = {
-    "eager": lambda: plain_step(compiled=False),
-    "compiled": lambda: plain_step(compiled=True),
-    "float32": step,
-    "fastest": lambda: step(precision="mixed_bfloat16", shared_pass=True),
+    "first_step": first_step,
+    "steps": steps,
     "forecasts": forecasts,
     "parts": parts,
     "stored": lambda: activations(recompute=False),
@@ -153,29 +145,21 @@ CASES: dict[str, Callable[[], dict[str, float]]] = {
 
 
 def report(found: dict[str, dict[str, float]]) -> None:
-    ours, compiled, ahead, pieces = (found[name] for name in ("float32", "compiled", "forecasts", "parts"))
-    against(
-        "Step: share of the matrix-product rate", STEP_GFLOP / ours["seconds"] / ours["rate"], at_least=0.7
-    )
-    against("Step: times the compiled baseline", compiled["seconds"] / ours["seconds"], at_least=1.3)
-    against(
-        "Step with bfloat16 and a shared pass: times the same",
-        compiled["seconds"] / found["fastest"]["seconds"],
-        at_least=2.2,
-    )
+    first, step, ahead, pieces = (found[name] for name in ("first_step", "steps", "forecasts", "parts"))
+    against("Step: share of the matrix-product rate", STEP_GFLOP / step["float32"] / step["GFLOP/s"], at_least=0.7)
+    against("Step: times the compiled baseline", step["compiled"] / step["float32"], at_least=1.3)
+    against("Step with bfloat16 and a shared pass: times the same", step["compiled"] / step["fastest"], at_least=2.2)
     against("Forecast: times the eager baseline", ahead["plain"] / ahead["10"], at_least=8)
     against("Forecast: 100 frames over 10", ahead["100"] / ahead["10"], at_most=11)
     against("3D smoothing: times the dense kernel", pieces["dense"] / pieces["smoothing"], at_least=10)
-    against(
-        "Divergence at batch 64: times broadcasting", pieces["broadcast"] / pieces["divergence"], at_least=10
-    )
-    against("Peak memory of the step, GB", ours["memory"], at_most=2.5)
+    against("Divergence at batch 64: times broadcasting", pieces["broadcast"] / pieces["divergence"], at_least=10)
+    against("Peak memory of the step, GB", first["memory"], at_most=2.5)
     against(
         "Activation memory with --recompute, as a share",
         found["recomputed"]["activations"] / found["stored"]["activations"],
         at_most=0.5,
     )
-    against("First step, seconds", ours["first"], at_most=20)
+    against("First step, seconds", first["seconds"], at_most=20)
     against(
         "--help, seconds",
         seconds(lambda: subprocess.run([*MAIN, "--help"], capture_output=True, check=True)),

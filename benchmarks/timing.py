@@ -3,7 +3,7 @@
 import resource
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 MAIN = [sys.executable, str(Path(__file__).parent.parent / "main.py")]
@@ -21,11 +21,15 @@ def seconds(work: Callable[[], object], *, repeats: int = 5, warm: bool = True) 
     return min(times)
 
 
+def in_turns(works: Mapping[str, Callable[[], object]], *, rounds: int = 6) -> dict[str, float]:
+    """The quickest call of each, when they are called one after another again and again."""
+    times = [[seconds(work, repeats=1, warm=False) for work in works.values()] for _ in range(rounds)]
+    return dict(zip(works, map(min, zip(*times, strict=True)), strict=True))
+
+
 def peak_gigabytes() -> float:
     """The most memory that this process has held."""
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (
-        1e9 if sys.platform == "darwin" else 1e9 / 1024
-    )
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e9 if sys.platform == "darwin" else 1e9 / 1024)
 
 
 def against(name: str, value: float, *, at_least: float | None = None, at_most: float | None = None) -> None:

@@ -30,13 +30,9 @@ FORMATS = {
     "gqn": Format("conditioned", source="the repository google-deepmind/gqn-datasets on GitHub"),
     "flat_records": Format("record_shape", source="the repository tianlinxu312/cot-gan on GitHub"),
     "climate": Format(
-        "conditioned",
-        {"context": 3, "horizon": 2, "fit": "patch"},
-        "the scripts of tjvandal/deepsd on GitHub",
+        "conditioned", {"context": 3, "horizon": 2, "fit": "patch"}, "the scripts of tjvandal/deepsd on GitHub"
     ),
-    "radar": Format(
-        "", {"context": 3, "horizon": 3, "fit": "patch"}, "KNMI, or pySTEPS/pysteps-data on GitHub"
-    ),
+    "radar": Format("", {"context": 3, "horizon": 3, "fit": "patch"}, "KNMI, or pySTEPS/pysteps-data on GitHub"),
     "tf_agents": Format(f"{_ROBOTS} key", source="TF-Agents' TFRecordObserver, which also writes the .spec"),
     "rlds": Format(f"{_ROBOTS} key episode_values", source="Open X-Embodiment, through TensorFlow Datasets"),
     "particles": Format("conditioned", source="learning_to_simulate in google-deepmind/deepmind-research"),

@@ -50,9 +50,7 @@ def _open_npy(path: Path, name: object) -> MappedArray:
         return MappedArray(path)
     except (ValueError, OverflowError, SyntaxError, tokenize.TokenError) as error:
         if "Python objects" in str(error):
-            raise UserError(
-                f"{name} is an object array, which would need unpickling. Save numbers."
-            ) from None
+            raise UserError(f"{name} is an object array, which would need unpickling. Save numbers.") from None
         raise UserError(f"{name} is truncated, corrupt or not a NumPy array.") from None
 
 

@@ -18,14 +18,8 @@ def axes_of(array: Any, stated: str | None, *, name: str, dataset: str | None) -
     shape, rank = tuple(array.shape), len(array.shape)
     if stated:
         axes = stated.upper().replace("B", "N")
-        if (
-            len(axes) != rank
-            or set(axes) - set("NC") not in map(set, ("THW", "TD", "T"))
-            or len(set(axes)) < rank
-        ):
-            raise UserError(
-                f"--axes={stated} does not describe {name}, of shape {shape}. Try NTHWC, TNHW or NTD."
-            )
+        if len(axes) != rank or set(axes) - set("NC") not in map(set, ("THW", "TD", "T")) or len(set(axes)) < rank:
+            raise UserError(f"--axes={stated} does not describe {name}, of shape {shape}. Try NTHWC, TNHW or NTD.")
         return axes.replace("C", "D") if "H" not in axes and "D" not in axes else axes
     if not 1 <= rank <= (3 if dataset == "series" else 5):
         raise UserError(f"{name} has the wrong shape, {shape}: clips are [N,T,H,W,C] and series [N,T,D].")
@@ -41,9 +35,7 @@ def axes_of(array: Any, stated: str | None, *, name: str, dataset: str | None) -
         if rank == 4 and not last:
             readings = ["TCHW"] * first + ["NTHW", "TNHW"] * (shape[1] > 1)
     if len(readings) > 1:
-        raise UserError(
-            f"The axes of {name}, of shape {shape}, are ambiguous. Pass --axes={' or '.join(readings)}."
-        )
+        raise UserError(f"The axes of {name}, of shape {shape}, are ambiguous. Pass --axes={' or '.join(readings)}.")
     return readings[0]
 
 
@@ -82,9 +74,7 @@ def value_range_of(dtypes: Sequence[np.dtype], extent: Extent, stated: str | Non
         return stated
     if all(dtype == np.uint8 for dtype in dtypes):
         if high == 1:
-            raise UserError(
-                f"{name} is uint8 with only 0 and 1. Pass --value_range=0,1 or --value_range=0,255."
-            )
+            raise UserError(f"{name} is uint8 with only 0 and 1. Pass --value_range=0,1 or --value_range=0,255.")
         return "0,255"
     if high > 1 and any(dtype == np.uint8 for dtype in dtypes):
         raise UserError(f"{name} mixes uint8 arrays with others. Save them alike, or pass --value_range.")

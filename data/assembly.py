@@ -7,7 +7,7 @@ import numpy as np
 from data import framing
 from data.corpus import Excerpt
 from data.options import DataOptions
-from utils.clip import Clip, Layout
+from utils.clip import Clip, Layout, Tensor
 from utils.errors import UserError
 
 _PATCH_TRIES = 8
@@ -20,9 +20,7 @@ def conform(excerpt: Excerpt, layout: Layout, options: DataOptions, *, name: str
     )
     for part, wanted in ((excerpt.vectors, layout.vectors), (excerpt.maps, layout.maps)):
         if part is not None and part.shape[-1] != wanted:
-            raise UserError(
-                f"{name} has {part.shape[-1]} conditioning values a frame, where {wanted} are needed."
-            )
+            raise UserError(f"{name} has {part.shape[-1]} conditioning values a frame, where {wanted} are needed.")
     excerpt = _spatial(excerpt, lambda x: framing.fit(x, (layout.height, layout.width), options.fit))
     frames = framing.with_channels(excerpt.frames, layout.channels, name=name, picture=layout.bounded)
     return excerpt._replace(frames=frames)
@@ -48,9 +46,7 @@ def augment(
     size = layout.height, layout.width
     if options.fit == "patch":
         if excerpt.frames.shape[1] < size[0] or excerpt.frames.shape[2] < size[1]:
-            raise UserError(
-                f"{name} is smaller than a patch of {size[0]}x{size[1]}. Lower --height and --width."
-            )
+            raise UserError(f"{name} is smaller than a patch of {size[0]}x{size[1]}. Lower --height and --width.")
         for _ in range(_PATCH_TRIES):
             place = random.random(), random.random()
             if np.isfinite(framing.crop(excerpt.frames, size, place)).mean() >= 0.5:
@@ -68,9 +64,7 @@ def augment(
 
 
 def _spatial(excerpt: Excerpt, change: Callable[[np.ndarray], np.ndarray]) -> Excerpt:
-    return excerpt._replace(
-        frames=change(excerpt.frames), maps=None if excerpt.maps is None else change(excerpt.maps)
-    )
+    return excerpt._replace(frames=change(excerpt.frames), maps=None if excerpt.maps is None else change(excerpt.maps))
 
 
 def to_clip(excerpts: Sequence[Excerpt], *, masked: bool) -> Clip:
@@ -82,8 +76,9 @@ def to_clip(excerpts: Sequence[Excerpt], *, masked: bool) -> Clip:
     if masked:
         valid = np.isfinite(frames)
         frames[~valid], mask = 0, valid.astype("float32")
-    vectors, maps = (
-        None if parts[0] is None else np.stack(parts).astype("float32")
-        for parts in ([excerpt.vectors for excerpt in excerpts], [excerpt.maps for excerpt in excerpts])
-    )
-    return Clip(frames, mask, vectors, maps)
+    vectors = _stacked([excerpt.vectors for excerpt in excerpts])
+    return Clip(frames, mask, vectors, _stacked([excerpt.maps for excerpt in excerpts]))
+
+
+def _stacked(parts: list[Tensor]) -> np.ndarray | None:
+    return None if parts[0] is None else np.stack(parts).astype("float32")

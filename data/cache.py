@@ -26,9 +26,7 @@ def cached(files: Sequence[Path], recipe: Any, build: Callable[[Path], None], op
     default = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "foreframe")
     root = Path(options.cache_dir or os.environ.get("FOREFRAME_CACHE") or default).expanduser()
     home = root / digest([_VERSION, str(files[0]), recipe])
-    entry = home / digest(
-        [(path.name, (status := path.stat()).st_size, status.st_mtime_ns) for path in files]
-    )
+    entry = home / digest([(path.name, (status := path.stat()).st_size, status.st_mtime_ns) for path in files])
     if entry.exists():
         return entry
     home.mkdir(parents=True, exist_ok=True)

@@ -83,7 +83,7 @@ def check_frame(name: object, height: int, width: int, channels: int = 1) -> Non
 def choose(wanted: str | None, offered: Sequence[str], *, flag: str, where: object) -> str:
     """Finds a key by its full name or its last part. With none wanted, takes the first."""
     matches = [key for key in offered if wanted is None or f"/{key}".endswith(f"/{wanted.lstrip('/')}")]
-    if wanted in offered:
+    if wanted and wanted in offered:
         return wanted
     if not matches or (wanted is not None and len(matches) > 1):
         raise UserError(f"--{flag}={wanted} is not one of those in {where}: {', '.join(offered) or 'none'}.")

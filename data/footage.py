@@ -39,8 +39,7 @@ def read_footage(reels: Sequence[Footage], options: DataOptions, *, channels: in
         def build(folder: Path) -> None:
             frames = (framing.fit(frame[None], size, options.fit) for frame in reel.frames())
             write_rows(
-                folder / "frames.npy",
-                _one_depth(framing.with_channels(f, stored, name=reel.name) for f in frames),
+                folder / "frames.npy", _one_depth(framing.with_channels(f, stored, name=reel.name) for f in frames)
             )
 
         def original() -> Iterator[np.ndarray]:
@@ -97,8 +96,4 @@ def _one_depth(frames: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
     depth = None
     for frame in frames:
         depth = frame.dtype if depth is None else depth
-        yield (
-            frame
-            if frame.dtype == depth
-            else (framing.to_float(frame) * np.iinfo(depth).max).round().astype(depth)
-        )
+        yield (frame if frame.dtype == depth else (framing.to_float(frame) * np.iinfo(depth).max).round().astype(depth))

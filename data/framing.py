@@ -48,9 +48,7 @@ def _resize(frames: np.ndarray, size: Size) -> np.ndarray:
 
 def crop(frames: np.ndarray, size: Size, place: tuple[float, float] = (0.5, 0.5)) -> np.ndarray:
     """A window of `size`; `place` runs from 0 (top, left) up to 1 (bottom, right)."""
-    top, left = (
-        int(at * (have - want + 1)) for at, have, want in zip(place, frames.shape[1:3], size, strict=True)
-    )
+    top, left = (int(at * (have - want + 1)) for at, have, want in zip(place, frames.shape[1:3], size, strict=True))
     return frames[:, top : top + size[0], left : left + size[1]]
 
 

@@ -26,9 +26,7 @@ def moving_parts(glyphs: Mapping[str, np.ndarray], options: DataOptions, *, digi
         random = np.random.default_rng([SPLITS.index(split), sequence])
         frames = np.zeros((len(times), *size, 1), "uint8")
         for _ in range(options.digits or digits):
-            glyph = framing.resize(
-                glyphs[split][random.integers(len(glyphs[split]))][None, ..., None], (side, side)
-            )
+            glyph = framing.resize(glyphs[split][random.integers(len(glyphs[split]))][None, ..., None], (side, side))
             corners = _path(random, times[-1] + 1, options)[times] * (np.array(size) - side)
             for frame, (top, left) in zip(frames, corners.astype(int).tolist(), strict=True):
                 window = frame[top : top + side, left : left + side]
@@ -51,8 +49,6 @@ def _path(random: np.random.Generator, length: int, options: DataOptions) -> np.
         if time == (options.context - 1) * options.stride + 1:
             velocity *= complex(math.cos(turn), math.sin(turn))
         y, x = min(max(y + velocity.imag, 0), 1), min(max(x + velocity.real, 0), 1)
-        velocity = complex(
-            velocity.real * (-1 if x in (0, 1) else 1), velocity.imag * (-1 if y in (0, 1) else 1)
-        )
+        velocity = complex(velocity.real * (-1 if x in (0, 1) else 1), velocity.imag * (-1 if y in (0, 1) else 1))
         path.append((y, x))
     return np.array(path)

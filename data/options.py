@@ -24,18 +24,14 @@ class DataOptions(Options):
     stride: int = option(1, "Take every n-th frame.", low=1, high=10_000)
     height: int | None = option(None, "Unset, it follows the data, up to 64.", low=1, high=MAX_SIDE)
     width: int | None = option(None, "Unset, it follows the data, up to 64.", low=1, high=MAX_SIDE)
-    channels: int | None = option(
-        None, "1 for grey, 3 for colour; unset, the data's.", low=1, high=MAX_CHANNELS
-    )
+    channels: int | None = option(None, "1 for grey, 3 for colour; unset, the data's.", low=1, high=MAX_CHANNELS)
     fit: str = option(
         "resize",
         "Squash frames to size, scale and crop their middle, or train on patches and predict whole frames.",
         choices=("resize", "crop", "patch"),
     )
     flip: bool = option(False, "Mirror half of the training clips, left to right.")
-    random_crop: float = option(
-        1.0, "Zoom training clips, keeping at least this part of a side.", above=0, high=1
-    )
+    random_crop: float = option(1.0, "Zoom training clips, keeping at least this part of a side.", above=0, high=1)
     pad_short: bool = option(False, "Pad and mask short sequences at the start instead of skipping them.")
     resplit: bool = option(False, "Ignore the data's own splits and divide it anew.")
     log_scale: float = option(0.0, "Learn physical values as log(1 + x / this); 0 is linear.", low=0)

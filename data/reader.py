@@ -20,12 +20,7 @@ class DataReader:
     """Reads whichever shards are present in `<root>/<dataset>/<mode>`."""
 
     def __init__(
-        self,
-        dataset: str,
-        time_steps: int,
-        root: str | Path,
-        mode: str = "train",
-        custom_frame_size: int | None = None,
+        self, dataset: str, time_steps: int, root: str | Path, mode: str = "train", custom_frame_size: int | None = None
     ) -> None:
         if dataset not in gqn.SETS:
             raise UserError(f"The data set must be one of {', '.join(gqn.SETS)}, got {dataset!r}.")

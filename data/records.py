@@ -61,9 +61,7 @@ class Features:
     def values(self, key: str) -> Any:
         kind = self.table[key].WhichOneof("kind") if key in self.table else None
         if kind is None:
-            raise UserError(
-                f"{self.record} has no {key!r}; its keys are {', '.join(sorted(self.table)[:6])}."
-            )
+            raise UserError(f"{self.record} has no {key!r}; its keys are {', '.join(sorted(self.table)[:6])}.")
         return getattr(self.table[key], kind).value
 
     def array(self, key: str, shape: tuple[int, ...], raw: Any = "<f4") -> np.ndarray:
@@ -72,9 +70,7 @@ class Features:
         try:
             if self.table[key].HasField("bytes_list"):
                 return np.frombuffer(b"".join(values), raw).reshape(shape)
-            return np.array(values, "int64" if self.table[key].HasField("int64_list") else "f4").reshape(
-                shape
-            )
+            return np.array(values, "int64" if self.table[key].HasField("int64_list") else "f4").reshape(shape)
         except ValueError:
             raise UserError(f"{self.record} has a {key!r} that does not fit the shape {shape}.") from None
 
@@ -134,18 +130,14 @@ class Index:
             return [os.pread(file.fileno(), size, offset) for offset, size in places.tolist()]
 
 
-def _tables(
-    path: Path, sequences: Iterator[dict[str, np.ndarray]], lengths: list[int]
-) -> Iterator[np.ndarray]:
+def _tables(path: Path, sequences: Iterator[dict[str, np.ndarray]], lengths: list[int]) -> Iterator[np.ndarray]:
     first = None
     for columns in sequences:
         dtype = np.dtype([(name, column.dtype, column.shape[1:]) for name, column in columns.items()])
         first = dtype if first is None else first
         counts = {len(column) for column in columns.values()}
         if dtype != first or len(counts) > 1:
-            raise UserError(
-                f"Sequence {len(lengths) + 1} of {path} has values of another shape than the rest."
-            )
+            raise UserError(f"Sequence {len(lengths) + 1} of {path} has values of another shape than the rest.")
         table = np.empty(counts.pop(), dtype)
         for name, column in columns.items():
             table[name] = column

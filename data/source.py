@@ -15,7 +15,7 @@ from data.corpus import SPLITS, Corpus, Excerpt, check_frame
 from data.options import MAX_SIDE, DataOptions
 from data.splits import Windows
 from data.survey import reader, recognise
-from utils.clip import Clip, Layout
+from utils.clip import Clip, Layout, Tensor
 from utils.errors import UserError
 from utils.scaling import Scaling
 
@@ -47,21 +47,15 @@ class Source:
         height, width = framing.clip_size(options, self.native)
         conditioned = options.conditioned or bool(options.conditioning or options.episode_values)
         if conditioned and first.vectors is None and first.maps is None:
-            raise UserError(
-                f"--conditioned needs actions or other conditioning, and {options.data} has none."
-            )
+            raise UserError(f"--conditioned needs actions or other conditioning, and {options.data} has none.")
         if max(height, width) > MAX_SIDE:
             raise UserError(f"Frames would be {height}x{width}; the limit is {MAX_SIDE} pixels a side.")
         if corpus.kind == "series" and ((height, width) != (1, 1) or options.flip or options.random_crop < 1):
-            raise UserError(
-                "Series have no picture for --height, --width, --flip or --random_crop to act on."
-            )
+            raise UserError("Series have no picture for --height, --width, --flip or --random_crop to act on.")
         if corpus.kind == "picture" and options.log_scale:
             raise UserError("--log_scale is for physical values, and this data holds pictures.")
         if options.flip and conditioned and first.vectors is not None:
-            raise UserError(
-                "--flip would mirror the frames but not their actions or cameras. Drop one of the two."
-            )
+            raise UserError("--flip would mirror the frames but not their actions or cameras. Drop one of the two.")
         if options.action_clip and not conditioned:
             raise UserError("--action_clip has no effect without --conditioned.")
         return Layout(
@@ -79,14 +73,10 @@ class Source:
     def _notes(self, first: Excerpt) -> list[str]:
         notes, needed = [], splits.shortest_usable(self.options)
         if short := int(np.sum(self.stated["stop"] - self.stated["start"] < needed)):
-            notes.append(
-                f"Warning: skipped {short} of {len(self.stated)} sequences shorter than {needed} frames."
-            )
+            notes.append(f"Warning: skipped {short} of {len(self.stated)} sequences shorter than {needed} frames.")
         if (self.stated["split"] == splits.VALIDATION).all():
             notes.append("Warning: only validation files were found, so they are divided anew.")
-        if not (self.layout.vectors or self.layout.maps) and (
-            first.vectors is not None or first.maps is not None
-        ):
+        if not (self.layout.vectors or self.layout.maps) and (first.vectors is not None or first.maps is not None):
             what = "actions" if self.corpus.actions else "conditioning"
             notes.append(f"This data has {what}, which --conditioned would give to the generator.")
         return notes
@@ -116,11 +106,11 @@ class Source:
         options, table = self.options, self._segments_of(split)
         lengths = table["stop"] - table["start"]
         if len(table):
-            longest = table[lengths.argmax()]
+            name = self.name(*table[["part", "sequence"]][lengths.argmax()].tolist())
             raise UserError(
                 f"{options.data or options.dataset} is too short: a clip of {options.context}+{options.horizon} "
                 f"frames at stride {options.stride} needs {splits.shortest_usable(options)}, and the longest "
-                f"{split.replace('all', 'whole')} sequence, {self.name(longest['part'], longest['sequence'])}, has {lengths.max()}."
+                f"{'' if split == 'all' else f'{split} '}sequence, {name}, has {lengths.max()}."
             )
         found = " and ".join(SPLITS[code] for code in np.unique(self.segments["split"]))
         way_out = "--resplit divides it anew" if split == "train" else "--split picks other clips"
@@ -133,9 +123,7 @@ class Source:
 
     def clips(self, windows: Windows, numbers: Sequence[int]) -> Clip:
         """Clips in the data's units, without augmentation."""
-        return assembly.to_clip(
-            [self._excerpt(*windows[number]) for number in numbers], masked=self.layout.masked
-        )
+        return assembly.to_clip([self._excerpt(*windows[number]) for number in numbers], masked=self.layout.masked)
 
     def _excerpt(self, segment: np.void, times: np.ndarray, sequence: int | None = None) -> Excerpt:
         part = self.corpus.parts[segment["part"]]
@@ -199,6 +187,6 @@ class Source:
                     yield ahead.popleft().result()
 
 
-def _pad(part: np.ndarray | None, count: int) -> np.ndarray | None:
+def _pad(part: Tensor, count: int) -> Tensor:
     """Puts `count` missing entries first."""
     return None if part is None else np.concatenate([np.full((count, *part.shape[1:]), np.nan, "f4"), part])

@@ -54,9 +54,7 @@ def divide(table: np.ndarray, options: DataOptions, *, in_time: bool) -> np.ndar
         return np.concatenate([*pieces, table[~training]])
     count = max(1, round(_HELD_OUT * len(groups)))
     for place, split in enumerate(wanted[: max(0, len(groups) - 1)]):
-        table["split"][training & np.isin(table["group"], groups[place * count : (place + 1) * count])] = (
-            split
-        )
+        table["split"][training & np.isin(table["group"], groups[place * count : (place + 1) * count])] = split
     return table
 
 
@@ -90,9 +88,7 @@ class Windows:
         row = int(np.searchsorted(self._ends, number, side="right"))
         segment, options = self.table[row], self._options
         start = segment["start"] + (number - (self._ends[row - 1] if row else 0)) * self._hop
-        return segment, min(start, segment["stop"] - options.span) + options.stride * np.arange(
-            options.length
-        )
+        return segment, min(start, segment["stop"] - options.span) + options.stride * np.arange(options.length)
 
 
 def shuffled(position: int, count: int, *, seed: int) -> int:

@@ -90,28 +90,20 @@ def recognise(options: DataOptions) -> str:
         if generated and options.data:
             raise UserError(f"--dataset={options.dataset} is generated, and takes no --data.")
         if not generated and not (options.data and Path(options.data).expanduser().exists()):
-            problem = (
-                f"{options.data} does not exist" if options.data else f"{options.dataset} needs --data=PATH"
-            )
+            problem = f"{options.data} does not exist" if options.data else f"{options.dataset} needs --data=PATH"
             raise UserError(f"{problem}.{where_to_get(options.dataset)}")
         return options.dataset
     survey = Survey(options)
     if not survey.files:
         raise UserError(f"{survey.path} is empty.")
-    found = [
-        name for name, entry in FORMATS.items() if not entry.generated and reader(name).recognises(survey)
-    ]
+    found = [name for name, entry in FORMATS.items() if not entry.generated and reader(name).recognises(survey)]
     specific = [name for name in found if FORMATS[name].source]
     if len(specific) > 1:
-        raise UserError(
-            f"{survey.path} holds {' and '.join(specific)}. Point --data at one, or pass --dataset."
-        )
+        raise UserError(f"{survey.path} holds {' and '.join(specific)}. Point --data at one, or pass --dataset.")
     if found:
         # Whether an array holds pictures or series shows in its axes; `arrays` reads both.
         return found[0]
-    seen = (
-        f"records with the keys {', '.join(sorted(survey.record_keys)[:6])}" if survey.record_keys else None
-    )
+    seen = f"records with the keys {', '.join(sorted(survey.record_keys)[:6])}" if survey.record_keys else None
     raise UserError(
         f"{survey.path} is in no format that Foreframe knows (it holds {seen or survey.files[0].name}). "
         "docs/data.md lists the formats."

@@ -76,9 +76,7 @@ def _header_and_rows(path: Path) -> tuple[list[str], list[_Row]]:
     body = [row for row in table[start:] if row.cells != header and (any(row.cells) or width == 1)]
     for row in body:
         if len(row.cells) != width:
-            raise UserError(
-                f"Line {row.line} of {path} has {len(row.cells)} cells, where others have {width}."
-            )
+            raise UserError(f"Line {row.line} of {path} has {len(row.cells)} cells, where others have {width}.")
     if not body:
         raise UserError(f"{path} has a header and no rows.")
     return header or [f"x{number + 1}" for number in range(width)], body
@@ -96,9 +94,7 @@ def _delimiter(lines: list[str]) -> str:
 
 def _is_one_column(rows: list[_Row]) -> bool:
     header = [row for row in rows if not _has_number(row)]
-    digits = all(
-        len(row.cells) <= 2 and row.cells[-1].lstrip("-").isdecimal() for row in rows if _has_number(row)
-    )
+    digits = all(len(row.cells) <= 2 and row.cells[-1].lstrip("-").isdecimal() for row in rows if _has_number(row))
     return digits and bool(header) and all(len(row.cells) == 1 for row in header)
 
 
@@ -108,9 +104,7 @@ def _split(lines: list[str], mark: str) -> list[_Row]:
         delimiter=mark,
         skipinitialspace=True,
     )
-    return [
-        _Row(reader.line_num, [cell.strip().replace("\u2212", "-") for cell in row]) for row in reader if row
-    ]
+    return [_Row(reader.line_num, [cell.strip().replace("\u2212", "-") for cell in row]) for row in reader if row]
 
 
 def _has_number(row: _Row) -> bool:
@@ -140,7 +134,5 @@ def _column(path: Path, rows: list[_Row], column: int, name: str) -> np.ndarray:
         try:
             values[index] = np.nan if cell.casefold() in _MISSING else float(text)
         except ValueError:
-            raise UserError(
-                f"Line {row.line} of {path} has {cell!r} in column {name!r}, not a number."
-            ) from None
+            raise UserError(f"Line {row.line} of {path} has {cell!r} in column {name!r}, not a number.") from None
     return values

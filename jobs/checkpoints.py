@@ -20,9 +20,7 @@ class Checkpoint(NamedTuple):
 
     def holds(self, variables: Mapping[str, Any]) -> bool:
         with np.load(self.path, allow_pickle=False) as stored:
-            return all(
-                name in stored and stored[name].shape == tuple(v.shape) for name, v in variables.items()
-            )
+            return all(name in stored and stored[name].shape == tuple(v.shape) for name, v in variables.items())
 
     def restore(self, variables: Mapping[str, Any]) -> None:
         with np.load(self.path, allow_pickle=False) as stored:
@@ -63,9 +61,7 @@ class Checkpoints:
                 return checkpoint
             print(f"Warning: {path} is damaged; trying the checkpoint before it.")
         if paths:
-            raise RunError(
-                f"Every checkpoint in {self.folder} is damaged. Move that folder away to start again."
-            )
+            raise RunError(f"Every checkpoint in {self.folder} is damaged. Move that folder away to start again.")
         return None
 
     def pick(self, which: str) -> Checkpoint:

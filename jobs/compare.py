@@ -24,15 +24,8 @@ def compare(request: Request) -> None:
     if output.suffix.lower() not in (".html", ".htm"):
         raise UserError(f"--output of compare must end in .html, got {output}.")
     short = [Path(name).resolve().name for name in request.runs]
-    names = (
-        short
-        if len(set(short)) == len(short) and "truth" not in short
-        else [f"{name}/" for name in request.runs]
-    )
-    runs = {
-        name: Trained(Path(path).expanduser(), request)
-        for name, path in zip(names, request.runs, strict=True)
-    }
+    names = short if len(set(short)) == len(short) and "truth" not in short else [f"{name}/" for name in request.runs]
+    runs = {name: Trained(Path(path).expanduser(), request) for name, path in zip(names, request.runs, strict=True)}
     first = _check(runs)
     forecasters = {name: run.forecaster for name, run in runs.items()}
     clips = first.clips(default_limit=_SCORED_CLIPS)
@@ -53,9 +46,7 @@ def compare(request: Request) -> None:
     lead = scores[names[0]]
     rows = {f"{name} (step {found['step']})": found["model"]["sample_mean"] for name, found in scores.items()}
     rows |= {report.BASELINES[name]: row for name, row in lead["baselines"].items()}
-    heading = (
-        f"{lead['clips']} {lead['split']} clips of {names[0]}; the mean of {lead['samples']} samples' scores"
-    )
+    heading = f"{lead['clips']} {lead['split']} clips of {names[0]}; the mean of {lead['samples']} samples' scores"
     findings = [f"{name}: {line}" for name, found in scores.items() for line in report.findings(found)]
     findings += [
         f"Warning: {name} was trained on other data, which may include these clips."
@@ -64,10 +55,7 @@ def compare(request: Request) -> None:
     ]
     settings = [run.config.settings.flat() for run in runs.values()]
     differing = [key for key in settings[0] if len({values[key] for values in settings}) > 1]
-    differences = [
-        ["", *runs],
-        *([f"--{key}", *(str(values[key]) for values in settings)] for key in differing),
-    ]
+    differences = [["", *runs], *([f"--{key}", *(str(values[key]) for values in settings)] for key in differing)]
     review.render(
         "compare.html",
         output,
@@ -99,7 +87,8 @@ def _check(runs: dict[str, Trained]) -> Trained:
             if getattr(ours, key) != getattr(theirs, key):
                 advice = "" if key in _MUST_AGREE else " Name the conditioned run first."
                 raise UserError(
-                    f"{lead} and {name} cannot see the same clips: {key} is {getattr(ours, key)} and {getattr(theirs, key)}.{advice}"
+                    f"{lead} and {name} cannot see the same clips: "
+                    f"{key} is {getattr(ours, key)} and {getattr(theirs, key)}.{advice}"
                 )
     return first
 
@@ -110,16 +99,12 @@ def _side_by_side(drawn: dict[str, list[Case]], first: Trained) -> dict[str, Any
     futures = [{name: found[index].samples for name, found in drawn.items()} for index in range(len(shown))]
     if layout.kind == "series":
         panels = {"real": shown[0].truth[None], **futures[0]}
-        series = Series(
-            shown[0].name, shown[0].context[:, 0, 0], {k: v[:, :, 0, 0] for k, v in panels.items()}
-        )
+        series = Series(shown[0].name, shown[0].context[:, 0, 0], {k: v[:, :, 0, 0] for k, v in panels.items()})
         view = gallery.View(plot_series([series], caption="", labels=first.config.labels), {})
     else:
         palette = gallery.palette_of(shown, layout.kind)
         strips = [
-            gallery.strip(
-                case, {"truth": case.truth} | {name: samples[0] for name, samples in found.items()}, palette
-            )
+            gallery.strip(case, {"truth": case.truth} | {name: samples[0] for name, samples in found.items()}, palette)
             for case, found in zip(shown, futures, strict=True)
         ]
         view = gallery.sprite(strips, context=layout.context, palettes={"values": palette})

@@ -41,9 +41,7 @@ class Contexts:
             options, conditioning=None, axes=flags.get("axes"), key=flags.get("key") or options.key
         )
         if options.dataset == "arrays":
-            self.corpus = arrays.read(
-                self._options, by_rank=_SERIES_AXES if layout.kind == "series" else _AXES
-            )
+            self.corpus = arrays.read(self._options, by_rank=_SERIES_AXES if layout.kind == "series" else _AXES)
         else:
             self.corpus = read_corpus(self._options)
         if not (layout.kind == "series" and self.corpus.kind == "field"):
@@ -66,9 +64,7 @@ class Contexts:
         # An input that holds exactly the frames needed is taken to be strided already.
         stride = 1 if length == count else self._options.stride
         if self.held_back and not self._carries_conditioning(part.read(index, np.arange(1))):
-            raise UserError(
-                f"The run is conditioned, and {name} holds frames alone. Pass --conditioning=FILE.npy."
-            )
+            raise UserError(f"The run is conditioned, and {name} holds frames alone. Pass --conditioning=FILE.npy.")
         if length < (needed := (count - 1) * stride + 1):
             raise UserError(f"{name} is too short: it has {length} frames, and the run needs {needed}.")
         times = length - needed + stride * np.arange(count)
@@ -78,9 +74,7 @@ class Contexts:
         if self._path:
             excerpt = self._with_supplied(excerpt, number)
         elif excerpt.vectors is not None:
-            excerpt = excerpt._replace(
-                vectors=assembly.align(excerpt.vectors, times, actions=self._config.actions)
-            )
+            excerpt = excerpt._replace(vectors=assembly.align(excerpt.vectors, times, actions=self._config.actions))
         clip = assembly.to_clip([excerpt._replace(frames=excerpt.frames[: layout.context])], masked=True)
         return Context(name, clip, excerpt.coordinates and self._future(excerpt.coordinates, clip))
 
@@ -99,28 +93,17 @@ class Contexts:
         layout, shape, actions = self._config.layout, tuple(self._supplied.shape), self._config.actions
         length = layout.context + self._horizon
         row = (layout.vectors,) if layout.vectors else (*excerpt.frames.shape[1:3], layout.maps)
-        if (
-            layout.vectors
-            and shape in (row, (self.count, *row))
-            and shape[0] < length - actions
-            or shape == row
-        ):
-            rows = np.tile(
-                self._supplied[:].reshape(-1, *row)[number % (1 if shape == row else self.count)],
-                (length, *[1] * len(row)),
-            )
-        elif (
-            shape[-len(row) :] == row
-            and shape[: -len(row) - 1] in ((), (self.count,))
-            and shape[-len(row) - 1] >= length - actions
-        ):
-            rows = self._supplied[number] if len(shape) == len(row) + 2 else self._supplied[:]
-        else:
+        lead = shape[: -len(row)] if shape[-len(row) :] == row else (0, 0, 0)
+        per_sequence = lead in ((), (self.count,))
+        per_step = lead[:-1] in ((), (self.count,)) and bool(lead) and lead[-1] >= length - actions
+        if per_step == per_sequence:
             raise UserError(
-                f"--conditioning has the shape {shape}. For {layout.context}+{self._horizon} frames it must be "
-                f"{(length, *row)}, or {(self.count, length, *row)} with one for each sequence."
+                f"--conditioning has the shape {shape}. Give {(self.count, length, *row)}: for each sequence, "
+                f"a row for each of the {layout.context}+{self._horizon} frames."
             )
-        rows = assembly.align(rows.astype("float32"), np.arange(length), actions=actions)
+        rows = (self._supplied[number] if len(lead) > per_step else self._supplied[:]).astype("float32")
+        rows = rows if per_step else np.broadcast_to(rows, (length, *row))
+        rows = assembly.align(rows, np.arange(length), actions=actions)
         return excerpt._replace(vectors=rows) if layout.vectors else excerpt._replace(maps=rows)
 
     def _future(self, coordinates: dict[str, np.ndarray], clip: Clip) -> dict[str, np.ndarray]:
@@ -131,7 +114,5 @@ class Contexts:
             )
         for name, size in zip(("lat", "lon"), clip.frames.shape[2:4], strict=True):
             if (axis := coordinates.get(name)) is not None and self._options.fit != "crop":
-                found[name] = np.interp(
-                    (np.arange(size) + 0.5) * len(axis) / size - 0.5, np.arange(len(axis)), axis
-                )
+                found[name] = np.interp((np.arange(size) + 0.5) * len(axis) / size - 0.5, np.arange(len(axis)), axis)
         return found

@@ -25,9 +25,7 @@ def evaluate(request: Request) -> None:
     if use.features:
         from jobs.features import VideoDistances
 
-        distances = VideoDistances(
-            Path(use.features).expanduser(), i3d=use.i3d, horizon=clips.source.layout.horizon
-        )
+        distances = VideoDistances(Path(use.features).expanduser(), i3d=use.i3d, horizon=clips.source.layout.horizon)
     with devices.memory_advice(MEMORY_FLAGS):
         result = scoring.score(
             clips,

@@ -23,17 +23,11 @@ def export(request: Request) -> None:
     with tempfile.TemporaryDirectory(dir=output.parent, prefix=".") as scratch:
         fresh = Path(scratch, "export").absolute()
         inputs = save(
-            forecaster,
-            fresh,
-            size=size,
-            actions=run.config.actions,
-            crop=run.config.settings.data.fit == "crop",
+            forecaster, fresh, size=size, actions=run.config.actions, crop=run.config.settings.data.fit == "crop"
         )
         if output.exists():
             shutil.move(output, Path(scratch, "old"))
         fresh.rename(output)
     print(f"Wrote {output} from step {run.checkpoint.step}.")
     for signature, names in inputs.items():
-        print(
-            f"  {signature}({', '.join(names)}) -> frames [N,samples,horizon,{size[0]},{size[1]},{layout.channels}]"
-        )
+        print(f"  {signature}({', '.join(names)}) -> frames [N,samples,horizon,{size[0]},{size[1]},{layout.channels}]")

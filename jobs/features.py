@@ -32,9 +32,7 @@ class VideoDistances:
         self._grey = shape[4] == 1
         self._skipped = None
         if i3d and horizon < _I3D_FRAMES:
-            self._skipped = (
-                f"FVD and KVD need at least {_I3D_FRAMES} predicted frames, and --horizon is {horizon}."
-            )
+            self._skipped = f"FVD and KVD need at least {_I3D_FRAMES} predicted frames, and --horizon is {horizon}."
         elif shape[1] not in (None, horizon):
             self._skipped = f"The feature network takes {shape[1]} frames, and --horizon is {horizon}."
         self._forecasts, self._floor = FeatureDistances(), FeatureDistances()
@@ -56,9 +54,7 @@ class VideoDistances:
             return {"skipped": self._skipped}
         names = {"frechet": "fvd", "kernel": "kvd"} if self._i3d else {}
         sides = {"forecast_against_real": self._forecasts, "real_against_real": self._floor}
-        found = {
-            side: {names.get(k, k): v for k, v in tally.result().items()} for side, tally in sides.items()
-        }
+        found = {side: {names.get(k, k): v for k, v in tally.result().items()} for side, tally in sides.items()}
         return {"network": str(self._path), **found}
 
     def _features(self, frames: np.ndarray) -> np.ndarray:
@@ -70,14 +66,10 @@ class VideoDistances:
         try:
             outputs = self._network(**{self._input: video[None]})
         except (TypeError, ValueError, tf.errors.InvalidArgumentError):
-            raise UserError(
-                f"--features={self._path} cannot take a clip of shape {video[None].shape}."
-            ) from None
+            raise UserError(f"--features={self._path} cannot take a clip of shape {video[None].shape}.") from None
         if len(outputs) != 1:
             raise UserError(f"--features={self._path} must give one output, and gives {', '.join(outputs)}.")
         features = next(iter(outputs.values())).numpy().ravel()
         if self._i3d and len(features) != _I3D_LOGITS:
-            raise UserError(
-                f"Kinetics I3D gives {_I3D_LOGITS} logits, and this network {len(features)}. Drop --i3d."
-            )
+            raise UserError(f"Kinetics I3D gives {_I3D_LOGITS} logits, and this network {len(features)}. Drop --i3d.")
         return features

@@ -42,14 +42,13 @@ def check_size(samples: int, horizon: int, frame: Sequence[int]) -> int:
     """The values in one clip's forecasts, which are held together."""
     if (size := samples * horizon * int(np.prod(frame))) > MAX_VALUES:
         raise UserError(
-            f"One clip's forecasts would hold {size:,} values; the limit is {MAX_VALUES:,}. Lower --samples or --horizon."
+            f"One clip's forecasts would hold {size:,} values; the limit is {MAX_VALUES:,}. "
+            "Lower --samples or --horizon."
         )
     return size
 
 
-def cases(
-    clips: Selection, forecaster: Any, *, samples: int, seed: int, batch_size: int = 16
-) -> Iterator[Case]:
+def cases(clips: Selection, forecaster: Any, *, samples: int, seed: int, batch_size: int = 16) -> Iterator[Case]:
     source, layout = clips.source, clips.source.layout
     size = check_size(samples, layout.horizon, (layout.height, layout.width, layout.channels))
     # Whole maps may differ in size, and are large.
@@ -60,6 +59,4 @@ def cases(
         futures = forecaster(clip, numbers, horizon=layout.horizon, samples=samples, seed=seed)
         frames = clip.frames if clip.mask is None else np.where(clip.mask > 0, clip.frames, np.nan)
         for number, whole, future in zip(numbers, frames, futures, strict=True):
-            yield Case(
-                source.label(clips.windows, number), whole[: layout.context], whole[layout.context :], future
-            )
+            yield Case(source.label(clips.windows, number), whole[: layout.context], whole[layout.context :], future)

@@ -37,17 +37,12 @@ def strip(case: Case, futures: Mapping[str, np.ndarray], palette: Palette) -> St
     gaps = np.where(np.isfinite(case.truth), 0, np.nan).astype("float32")
     return Strip(
         case.name,
-        {
-            label: palette.colour(np.concatenate([case.context, future + gaps]))
-            for label, future in futures.items()
-        },
+        {label: palette.colour(np.concatenate([case.context, future + gaps])) for label, future in futures.items()},
     )
 
 
 def _futures(case: Case) -> dict[str, np.ndarray]:
-    return {"truth": case.truth} | {
-        f"sample {n}": sample for n, sample in enumerate(case.samples[:_SAMPLES_SHOWN], 1)
-    }
+    return {"truth": case.truth} | {f"sample {n}": sample for n, sample in enumerate(case.samples[:_SAMPLES_SHOWN], 1)}
 
 
 def palette_of(shown: Sequence[Case], kind: str) -> Palette:
@@ -63,9 +58,7 @@ def sprite(strips: Sequence[Strip], *, context: int, palettes: Mapping[str, Pale
     image = Image.new("RGB", (length * size[0], len(rows) * size[1]))
     for row, frames in enumerate(rows):
         for time, frame in enumerate(frames):
-            image.paste(
-                Image.fromarray(frame).resize(size, Image.Resampling.BOX), (time * size[0], row * size[1])
-            )
+            image.paste(Image.fromarray(frame).resize(size, Image.Resampling.BOX), (time * size[0], row * size[1]))
     keys = [
         {
             "name": name,
@@ -84,11 +77,7 @@ def view(shown: Sequence[Case], config: Config, *, caption: str, smooth: Smooth 
     """Truth and samples, with maps of the ensemble mean's error and of the samples' spread."""
     if config.layout.kind == "series":
         series = [
-            Series(
-                c.name,
-                c.context[:, 0, 0],
-                {"real": c.truth[None, :, 0, 0], "predicted": c.samples[:, :, 0, 0]},
-            )
+            Series(c.name, c.context[:, 0, 0], {"real": c.truth[None, :, 0, 0], "predicted": c.samples[:, :, 0, 0]})
             for c in (shown[0], shown[-1])[: len(shown)]
         ]
         return View(plot_series(series, caption=caption, labels=config.labels), {})
@@ -102,13 +91,9 @@ def view(shown: Sequence[Case], config: Config, *, caption: str, smooth: Smooth 
             rows = {"truth": rows["truth"], "smoothed target": smoothed} | rows
         maps = {"error": np.abs(case.samples.mean(axis=0) - case.truth), "spread": case.samples.std(axis=0)}
         flat = case._replace(context=case.context[..., :1] * 0, truth=case.truth[..., :1])
-        rows |= strip(
-            flat, {name: cells.mean(axis=-1, keepdims=True) for name, cells in maps.items()}, heat
-        ).rows
+        rows |= strip(flat, {name: cells.mean(axis=-1, keepdims=True) for name, cells in maps.items()}, heat).rows
         strips.append(Strip(case.name, rows))
-    return sprite(
-        strips, context=config.layout.context, palettes={"values": palette, "error and spread": heat}
-    )
+    return sprite(strips, context=config.layout.context, palettes={"values": palette, "error and spread": heat})
 
 
 def save_view(folder: Path, name: str, shown: View, caption: str) -> None:

@@ -33,29 +33,18 @@ def inspect(request: Request) -> None:
     source = Source(options)
     print(*_description(source), *source.notes, sep="\n")
 
-    shown, low, high, missing = [], np.inf, -np.inf, []
-    for name, frames in _sample(source):
+    shown, low, high, missing = {}, np.inf, -np.inf, []
+    every = max(1, min(_MEASURED, len(source.windows("all"))) // _SHOWN)
+    for number, (name, frames) in enumerate(_sample(source)):
         low, high = np.nanmin(frames, initial=low), np.nanmax(frames, initial=high)
         missing.append(np.isnan(frames).mean())
-        shown.append(
-            (
-                name,
-                frames
-                if len(missing) % max(1, min(_MEASURED, len(source.windows("all"))) // _SHOWN) == 0
-                else None,
-            )
-        )
-    print(
-        f"Range: {low:.6g} to {high:.6g}, {np.mean(missing):.1%} missing, in {len(missing)} clips spread over the data"
-    )
+        if number % every == 0:
+            shown[name] = frames
+    print(f"Range: {low:.6g} to {high:.6g}, {np.mean(missing):.1%} missing, in {len(missing)} evenly spread clips")
 
     is_sheet = output and output.suffix.lower() == ".png"
-    sheet = (
-        output
-        if output and is_sheet
-        else Path(request.launch.run or "trained/inspect", f"{options.dataset}.png")
-    )
-    _contact_sheet({name: frames for name, frames in shown if frames is not None}, source, sheet)
+    sheet = output if output and is_sheet else Path(request.launch.run or "trained/inspect", f"{options.dataset}.png")
+    _contact_sheet(shown, source, sheet)
     print(f"Contact sheet: {sheet}")
     if output and not is_sheet:
         with replacing(output) as partial:
@@ -71,16 +60,10 @@ def _description(source: Source) -> list[str]:
     for split in SPLITS:
         windows = source.windows(split, every_frame=split == "train")
         table = windows.table
-        counts = (
-            len(np.unique(table[["part", "sequence"]])),
-            np.sum(table["stop"] - table["start"]),
-            len(windows),
-        )
+        counts = (len(np.unique(table[["part", "sequence"]])), np.sum(table["stop"] - table["start"]), len(windows))
         endless = split == "train" and corpus.parts[0].endless
         rows.append([f"  {split}", *("endless" if endless else str(count) for count in counts)])
-    conditioning = (
-        f", conditioned on {layout.vectors or layout.maps} values" if layout.vectors or layout.maps else ""
-    )
+    conditioning = f", conditioned on {layout.vectors or layout.maps} values" if layout.vectors or layout.maps else ""
     return [
         f"Format: {options.dataset} ({layout.kind})",
         f"Sequences: {len(lengths)}, of {span} frames; the first is {source.native[0]}x{source.native[1]}",
@@ -95,9 +78,8 @@ def _sample(source: Source) -> Iterator[tuple[str, np.ndarray]]:
     if not len(source.windows("all")):
         longest = source.stated[np.argmax(source.stated["stop"] - source.stated["start"])]
         times = np.arange(longest["start"], longest["stop"])[: source.options.length]
-        print(
-            f"Warning: no clip fits. One needs {splits.shortest_usable(source.options)} frames; lower --context, --horizon or --stride."
-        )
+        needed = splits.shortest_usable(source.options)
+        print(f"Warning: a clip needs {needed} frames, so none fits. Lower --context, --horizon or --stride.")
         excerpt = source.corpus.parts[longest["part"]].read(int(longest["sequence"]), times)
         yield source.name(longest["part"], longest["sequence"]), framing.to_float(excerpt.frames)
         return
@@ -113,9 +95,7 @@ def _contact_sheet(shown: dict[str, np.ndarray], source: Source, path: Path) -> 
     context = min(source.layout.context, len(shown[names[0]]))
     caption = f"{source.options.dataset}: {Path(source.options.data or '').name}".removesuffix(": ")
     if source.layout.kind == "series":
-        series = [
-            Series(n, shown[n][:context, 0, 0], {"real": shown[n][None, context:, 0, 0]}) for n in names[:4]
-        ]
+        series = [Series(n, shown[n][:context, 0, 0], {"real": shown[n][None, context:, 0, 0]}) for n in names[:4]]
         image = plot_series(series, caption=caption, labels=source.corpus.labels)
     else:
         palette = Palette.fitted(source.layout.kind, shown.values())
@@ -132,9 +112,7 @@ def _first_sequence(source: Source) -> Iterator[np.ndarray]:
     fit = "crop" if options.fit == "crop" else "resize"
     for frames in part.original() if part.original else (part.read(0, piece).frames for piece in pieces):
         if options.height or options.width:
-            frames = framing.fit(
-                frames, framing.clip_size(dataclasses.replace(options, fit=fit), source.native), fit
-            )
+            frames = framing.fit(frames, framing.clip_size(dataclasses.replace(options, fit=fit), source.native), fit)
         frames = framing.to_float(
             framing.with_channels(frames, layout.channels, name=part.name, picture=layout.bounded)
         )

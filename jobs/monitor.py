@@ -82,25 +82,17 @@ class Monitor:
             review.publish(self._folder, self._config, result)
         if step > self._first:
             seconds = time.monotonic() - self._began
-            print(
-                f"Trained to step {step} in {seconds:.0f} s; {outcome.input_share:.1%} went on waiting for input."
-            )
+            print(f"Trained to step {step} in {seconds:.0f} s; {outcome.input_share:.1%} went on waiting for input.")
         print(*closing_lines(result.scores), sep="\n")
         print(f"Look at {gallery.sheet_path(self._folder, step)} and {self._folder / 'index.html'}")
 
     def _clips(self, count: int) -> Selection:
         layout = self._source.layout
-        pixels = (
-            math.prod(self._source.native)
-            if self._source.options.fit == "patch"
-            else layout.height * layout.width
-        )
+        pixels = math.prod(self._source.native) if self._source.options.fit == "patch" else layout.height * layout.width
         return select(self._source, self._split, max(2, min(count, 4 * count * _PIXELS_OF_A_CLIP // pixels)))
 
     def _cases(self, count: int, samples: int) -> list[Case]:
-        return list(
-            cases(self._clips(count), self._forecaster, samples=samples, seed=self._config.settings.run.seed)
-        )
+        return list(cases(self._clips(count), self._forecaster, samples=samples, seed=self._config.settings.run.seed))
 
     def _validate(self, step: int) -> float:
         """The mean squared error of a pixel, in the data's units. The best weights so far are kept."""

@@ -42,9 +42,7 @@ def predict(request: Request) -> None:
     horizon, samples = request.flags.get("horizon", layout.horizon), use.samples or 1
     levels = numbers(use.quantiles, flag="quantiles") if use.quantiles else ()
     if suffix not in _SUFFIXES[: 2 if layout.kind == "series" else None]:
-        raise UserError(
-            f"--output must end in {', '.join(_SUFFIXES)} (for series, .npy or .png), got {output}."
-        )
+        raise UserError(f"--output must end in {', '.join(_SUFFIXES)} (for series, .npy or .png), got {output}.")
     if output.resolve() == Path(use.input).expanduser().resolve():
         raise UserError("--output would write over --input.")
     if levels and (samples < 2 or min(levels) < 0 or max(levels) > 1):
@@ -70,9 +68,7 @@ def predict(request: Request) -> None:
             _write_arrays(forecasts, output, levels)
         else:
             _write_picture(list(forecasts), output, levels, run)
-    print(
-        f"Wrote {output}: {count} of {contexts.count} sequences, {samples} samples of {horizon} frames each."
-    )
+    print(f"Wrote {output}: {count} of {contexts.count} sequences, {samples} samples of {horizon} frames each.")
 
 
 def _forecasts(
@@ -93,9 +89,7 @@ def _forecasts(
 def _quantiles(samples: np.ndarray, levels: Sequence[float]) -> np.ndarray:
     import tensorflow_probability as tfp
 
-    return tfp.stats.percentile(
-        samples, [100 * level for level in levels], axis=0, interpolation="linear"
-    ).numpy()
+    return tfp.stats.percentile(samples, [100 * level for level in levels], axis=0, interpolation="linear").numpy()
 
 
 def _write_arrays(forecasts: Iterator[_Forecast], output: Path, levels: Sequence[float]) -> None:
@@ -105,9 +99,7 @@ def _write_arrays(forecasts: Iterator[_Forecast], output: Path, levels: Sequence
         shape = None
         for context, samples in forecasts:
             if samples.shape != (shape := shape or samples.shape):
-                raise UserError(
-                    f"{context.name} is not the size of the sequences before it. Predict it by itself."
-                )
+                raise UserError(f"{context.name} is not the size of the sequences before it. Predict it by itself.")
             coordinates.append(context.coordinates)
             yield samples[None]
 
@@ -115,14 +107,10 @@ def _write_arrays(forecasts: Iterator[_Forecast], output: Path, levels: Sequence
         write_rows(partial, blocks())
     if levels:
         with replacing(path := output.with_suffix(".quantiles.npy")) as partial:
-            write_rows(
-                partial, (_quantiles(np.array(samples), levels)[None] for samples in np.load(output, "r"))
-            )
+            write_rows(partial, (_quantiles(np.array(samples), levels)[None] for samples in np.load(output, "r")))
         print(f"Wrote {path}")
     if first := coordinates[0]:
-        stacked: dict[str, Any] = {
-            name: np.stack([found[name] for found in coordinates if found]) for name in first
-        }
+        stacked: dict[str, Any] = {name: np.stack([found[name] for found in coordinates if found]) for name in first}
         with replacing(path := output.with_suffix(".coordinates.npz")) as partial:
             np.savez(partial, **stacked)
         print(f"Wrote {path}")
@@ -137,25 +125,17 @@ def _write_picture(forecasts: list[_Forecast], output: Path, levels: Sequence[fl
         quantiles = _quantiles(samples, levels) if levels else samples[:0]
         if layout.kind == "series":
             panels = {"predicted": samples} | ({"quantiles": quantiles} if levels else {})
-            series.append(
-                Series(context.name, frames[:, 0, 0], {k: v[:, :, 0, 0] for k, v in panels.items()})
-            )
+            series.append(Series(context.name, frames[:, 0, 0], {k: v[:, :, 0, 0] for k, v in panels.items()}))
             continue
-        rows = {
-            f"sample {number}": sample for number, sample in enumerate(samples[: 2 if levels else _SHOWN], 1)
-        }
+        rows = {f"sample {number}": sample for number, sample in enumerate(samples[: 2 if levels else _SHOWN], 1)}
         rows |= {f"quantile {level:g}": cells for level, cells in zip(levels, quantiles, strict=True)}
         covered = np.isfinite(frames).any(axis=0)
-        coloured = {
-            k: palette.colour(np.concatenate([frames, np.where(covered, v, np.nan)])) for k, v in rows.items()
-        }
+        coloured = {k: palette.colour(np.concatenate([frames, np.where(covered, v, np.nan)])) for k, v in rows.items()}
         strips.append(sheets.Strip(context.name, coloured))
     if series:
         sheets.save_image(plot_series(series, caption=caption, labels=run.config.labels), output)
     elif output.suffix.lower() == ".png":
-        sheets.save_image(
-            sheets.sheet(strips, context=layout.context, caption=caption, palette=palette), output
-        )
+        sheets.save_image(sheets.sheet(strips, context=layout.context, caption=caption, palette=palette), output)
     else:
         sheets.save_animation(
             sheets.animation(strips, context=layout.context, caption=caption, palette=palette), output

@@ -2,41 +2,57 @@
 
 from typing import Any
 
-_SMALL = {"lr": 3e-3, "warmup": 50, "lr_decay_rate": 0.3, "lr_decay_steps": 1000, "batch_size": 8}
+Preset = dict[str, Any]
 
-# The network and settings of the KCCOT-GAN authors' code. --sigma_decay_rate=0.975 turns annealing on.
-_PUBLISHED = {
-    **{"context": 5, "horizon": 10, "height": 64, "width": 64, "channels": 3, "batch_size": 2},
+
+def _clips(context: int, horizon: int, side: int, channels: int | None = None) -> Preset:
+    return {"context": context, "horizon": horizon, "height": side, "width": side, "channels": channels}
+
+
+def _plan(steps: int, lr: float = 3e-3) -> Preset:
+    """A learning rate that ends at about a twentieth of its peak."""
+    return {"steps": steps, "lr": lr, "warmup": 50, "lr_decay_rate": 0.05, "lr_decay_steps": steps}
+
+
+def _annealed(sigma: float, *, half_life: int) -> Preset:
+    return {"kernel": "2d", "init_sigma": sigma, "sigma_decay_rate": 0.5, "sigma_decay_steps": half_life}
+
+
+# The network and settings of the KCCOT-GAN authors' code.
+_PUBLISHED = _clips(5, 10, 64, 3) | {
     **{"model": "convlstm_unet", "critic": "conv_lstm", "z_channels": 128, "teacher_forcing": True},
-    **{"objective": "cot", "kernel": "none", "init_sigma": 5.0},
+    **{"objective": "cot", "kernel": "none", "batch_size": 2, "steps": 100_000, "save_every": 1000},
     **{"lr": 5e-4, "warmup": 10_000, "lr_staircase": True, "beta_1": 0.5, "beta_2": 0.9},
-    **{"steps": 100_000, "save_every": 1000},
 }
+# The same with annealed 3D smoothing, at a size for a GPU. None of these has been trained to the end.
+_PROTOCOL = _PUBLISHED | {"kernel": "3d", "batch_size": 8}
 
-PRESETS: dict[str, dict[str, Any]] = {
-    "quickstart": {
-        **_SMALL,
-        **{"dataset": "digits", "height": 32, "width": 32, "steps": 1500},
-        **{
-            "objective": "cot",
-            "kernel": "3d",
-            "init_sigma": 1.5,
-            "sigma_decay_rate": 0.5,
-            "sigma_decay_steps": 200,
-        },
-    },
+PRESETS: dict[str, Preset] = {
+    "quickstart": _clips(5, 5, 32)
+    | _plan(2500)
+    | _annealed(1.5, half_life=300)
+    | {"dataset": "digits", "objective": "cot", "scaling_coef": 2.0},
     "kccot": _PUBLISHED,
+    "moving_mnist": _PROTOCOL | _clips(10, 10, 64, 1) | {"dataset": "moving_mnist"},
+    "kth": _PROTOCOL | _clips(10, 10, 64, 1) | {"dataset": "kth"},
+    "bair": _PROTOCOL | _clips(2, 10, 64, 3) | {"dataset": "bair"},
+    "mazes": _PROTOCOL | {"dataset": "gqn"},
+    "moving_mnist_cpu": _clips(10, 10, 64, 1)
+    | _plan(3500, 5e-3)
+    | _annealed(3.0, half_life=250)
+    | {"dataset": "moving_mnist", "objective": "mse", "clip_norm": 100.0, "save_every": 500},
+    "kth_cpu": _clips(10, 10, 64, 1)
+    | _plan(3000)
+    | {"dataset": "kth", "objective": "mse", "flip": True, "save_every": 500},
 }
 
 # Without a preset, by the kind of data.
-_GENERAL = {**_SMALL, "objective": "mse"}
-BY_KIND: dict[str, dict[str, Any]] = {
-    "picture": _GENERAL,
-    "field": _GENERAL,
-    "flow": _GENERAL,
-    "series": {
-        **{"model": "series_lstm", "critic": "series", "z_channels": 32, "teacher_forcing": True},
-        **{"objective": "energy", "batch_size": 32, "steps": 2000, "save_every": 500},
-        **{"lr": 3e-3, "warmup": 50, "lr_decay_rate": 0.2, "lr_decay_steps": 1000},
-    },
+_FRAMES = _plan(1500) | {"objective": "mse"}
+BY_KIND: dict[str, Preset] = {
+    "picture": _FRAMES,
+    "field": _FRAMES,
+    "flow": _FRAMES,
+    "series": _plan(2000)
+    | {"model": "series_lstm", "critic": "series", "z_channels": 32, "teacher_forcing": True}
+    | {"objective": "energy", "batch_size": 32, "save_every": 500},
 }

@@ -12,9 +12,7 @@ class Progress:
     def __init__(self, total: int, *, done: int = 0, unit: str = "step") -> None:
         self._total, self._unit = total, unit
         self._bar = (
-            tqdm(total=total, initial=done, unit=unit, leave=False, smoothing=0.05)
-            if sys.stderr.isatty()
-            else None
+            tqdm(total=total, initial=done, unit=unit, leave=False, smoothing=0.05) if sys.stderr.isatty() else None
         )
         self._since: tuple[float, int] | None = None
 
@@ -28,9 +26,7 @@ class Progress:
             self._since = now, done
         elif now - self._since[0] >= _SECONDS_BETWEEN_LINES:
             left = (now - self._since[0]) / (done - self._since[1]) * (self._total - done)
-            print(
-                f"{self._unit} {done}/{self._total}, {tqdm.format_interval(left)} left{f', {text}' * bool(text)}"
-            )
+            print(f"{self._unit} {done}/{self._total}, {tqdm.format_interval(left)} left{f', {text}' * bool(text)}")
             self._since = now, done
 
     def close(self) -> None:

@@ -35,9 +35,7 @@ def forecasts(scores: Scores) -> dict[str, Scores]:
         "best_of_n": f"model: best of {count}",
     }
     rows = {label: scores["model"][name] for name, label in labels.items() if name in scores["model"]}
-    return rows | {
-        label: scores["baselines"][name] for name, label in BASELINES.items() if name in scores["baselines"]
-    }
+    return rows | {label: scores["baselines"][name] for name, label in BASELINES.items() if name in scores["baselines"]}
 
 
 def table(rows: Mapping[str, Scores]) -> list[list[str]]:
@@ -73,8 +71,7 @@ def verdicts(scores: Scores) -> list[str]:
     ours, lines = scores["model"]["sample_mean"], []
     for name, label in BASELINES.items():
         pairs = {
-            key: (ours[key]["value"], theirs["value"])
-            for key, theirs in scores["baselines"].get(name, {}).items()
+            key: (ours[key]["value"], theirs["value"]) for key, theirs in scores["baselines"].get(name, {}).items()
         }
         lost = [
             key.upper()
@@ -99,13 +96,9 @@ def findings(scores: Scores) -> list[str]:
     for side in ("forecast_against_real", "real_against_real"):
         if found := distances.get(side):
             values = [
-                f"{k.upper() if len(k) == 3 else f'{k} distance'} {number(v)}"
-                for k, v in found.items()
-                if k != "clips"
+                f"{k.upper() if len(k) == 3 else f'{k} distance'} {number(v)}" for k, v in found.items() if k != "clips"
             ]
-            lines.append(
-                f"{side.replace('_', ' ').capitalize()}, {found['clips']} clips a side: {', '.join(values)}."
-            )
+            lines.append(f"{side.replace('_', ' ').capitalize()}, {found['clips']} clips a side: {', '.join(values)}.")
     return lines + _ar1(scores) + verdicts(scores)
 
 
@@ -126,16 +119,12 @@ def full_report(scores: Scores) -> list[str]:
     rows = forecasts(scores)
     leads = sorted({round(i * (scores["horizon"] - 1) / 9) for i in range(10)})
     by_lead = [["MSE/frame by lead time", *(f"+{lead + 1}" for lead in leads)]]
-    by_lead += [
-        [label, *(number(row["mse"]["by_lead"][lead]) for lead in leads)] for label, row in rows.items()
-    ]
+    by_lead += [[label, *(number(row["mse"]["by_lead"][lead]) for lead in leads)] for label, row in rows.items()]
     return [heading(scores), "", *aligned(table(rows)), "", *aligned(by_lead), "", *findings(scores)]
 
 
 def closing_lines(scores: Scores) -> list[str]:
-    rows = {"model": scores["model"]["sample_mean"]} | {
-        BASELINES[n]: row for n, row in scores["baselines"].items()
-    }
+    rows = {"model": scores["model"]["sample_mean"]} | {BASELINES[n]: row for n, row in scores["baselines"].items()}
     cells = [
         [f"  {label}", number(row["mse"]["value"]), f"({number(row['mse_pixel']['value'])} a pixel)"]
         for label, row in rows.items()

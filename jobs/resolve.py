@@ -14,7 +14,7 @@ from jobs.settings import FORMAT_FLAGS, LaunchOptions, Request, RunOptions, Sett
 from utils.errors import UserError
 
 # These leave the course of training alone.
-MAY_CHANGE = {"steps", "save_every", "log_every", "keep_checkpoints", "cache_dir", "recompute", "xla"}
+MAY_CHANGE = {"steps", "save_every", "log_every", "keep_checkpoints", "cache_dir", "recompute"}
 _CLIP_SHAPE = {"context", "horizon", "stride", "height", "width", "channels", "conditioned", "log_scale"}
 _COT_FLAGS = (
     "cot_weight sinkhorn_eps sinkhorn_l scaling_coef reg_penalty mixed_sinkhorn bi_causal shared_pass "
@@ -29,9 +29,7 @@ def for_new_run(flags: Mapping[str, Any]) -> dict[str, Any]:
     if "preset" in flags:
         base = dict(PRESETS[flags["preset"]])
     elif "init_from" in flags:
-        dropped = RunOptions.names() - {"batch_size"} | (
-            DataOptions.names() - _CLIP_SHAPE if names_data else set()
-        )
+        dropped = RunOptions.names() - {"batch_size"} | (DataOptions.names() - _CLIP_SHAPE if names_data else set())
         parent = Config.read(Path(flags["init_from"])).settings.flat()
         base = {name: value for name, value in parent.items() if name not in dropped}
     else:
@@ -64,9 +62,7 @@ def for_resumed_run(request: Request, config: Config, folder: Path) -> dict[str,
     if "run" not in request.flags:
         # Without --run, a shorter command is more likely a new experiment than a wish to resume.
         left_out = set(config.flags) - asked.keys() - MAY_CHANGE - {"preset", "dataset"}
-        changes += [
-            f"--{name} left out (the run has {stored[name]})" for name in sorted(left_out & stored.keys())
-        ]
+        changes += [f"--{name} left out (the run has {stored[name]})" for name in sorted(left_out & stored.keys())]
     if changes:
         raise UserError(
             f"{folder} holds a run with other settings: {', '.join(changes)}. "

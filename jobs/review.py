@@ -48,10 +48,7 @@ def training_charts(runs: Mapping[str, Path]) -> list[dict[str, Any]]:
 
 def lead_charts(rows: Mapping[str, report.Scores]) -> list[dict[str, Any]]:
     def line(label: str, score: report.Scores) -> dict[str, Any]:
-        return {
-            "name": label,
-            "points": [[lead, v] for lead, v in enumerate(score["by_lead"], 1) if v is not None],
-        }
+        return {"name": label, "points": [[lead, v] for lead, v in enumerate(score["by_lead"], 1) if v is not None]}
 
     return [
         {"title": title, "axis": "lead time", "lines": [line(label, row[key]) for label, row in rows.items()]}

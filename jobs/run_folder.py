@@ -40,27 +40,18 @@ class Config:
         versions = {"python": platform.python_version()} | {n: installed.get(n) for n in sorted(_PACKAGES)}
         facts = dataclasses.asdict(self)
         del facts["settings"]
-        stored = {
-            "format_version": FORMAT_VERSION,
-            **self.settings.flat(),
-            "versions": versions,
-            "facts": facts,
-        }
+        stored = {"format_version": FORMAT_VERSION, **self.settings.flat(), "versions": versions, "facts": facts}
         write_json(folder / "config.json", stored)
 
     @classmethod
     def read(cls, folder: Path) -> Self:
         path = folder / "config.json"
         if not path.is_file():
-            raise UserError(
-                f"{folder} is not a run folder: it has no config.json. Train first, or check --run."
-            )
+            raise UserError(f"{folder} is not a run folder: it has no config.json. Train first, or check --run.")
         try:
             stored = json.loads(path.read_bytes())
             if stored["format_version"] > FORMAT_VERSION:
-                raise UserError(
-                    f"{folder} has format version {stored['format_version']}; it needs a newer Foreframe."
-                )
+                raise UserError(f"{folder} has format version {stored['format_version']}; it needs a newer Foreframe.")
             facts = stored["facts"]
             facts |= {"layout": Layout(**facts["layout"]), "scaling": Scaling(**facts["scaling"])}
             return cls(settings=Settings.pick(stored), **facts)
@@ -78,9 +69,7 @@ def locked(folder: Path) -> Iterator[None]:
         try:
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            raise UserError(
-                f"Another job is training in {folder}. Wait for it, or give another --run."
-            ) from None
+            raise UserError(f"Another job is training in {folder}. Wait for it, or give another --run.") from None
         except OSError:
             print(f"Warning: the file system of {folder} has no locks, so a second job would go unnoticed.")
         for leftover in [*folder.glob(f"{PARTIAL}*"), *folder.glob(f"*/{PARTIAL}*")]:

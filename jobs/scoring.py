@@ -58,23 +58,16 @@ def score(
     ranked: list[tuple[float, Case]] = []
     series = []
     with contextlib.closing(Progress(len(clips.numbers), unit="clip")) as progress:
-        for done, case in enumerate(
-            cases(clips, forecaster, samples=samples, seed=seed, batch_size=batch_size), 1
-        ):
+        for done, case in enumerate(cases(clips, forecaster, samples=samples, seed=seed, batch_size=batch_size), 1):
             if not np.isfinite(case.samples).all():
                 raise RunError(
                     f"The forecast of {case.name} is not finite: the run has diverged. Try --checkpoint=best."
                 )
             truth = metrics.Truth(
-                case.truth,
-                data_range=scaling.high - scaling.low,
-                picture=layout.bounded,
-                thresholds=thresholds,
+                case.truth, data_range=scaling.high - scaling.low, picture=layout.bounded, thresholds=thresholds
             )
             model.add(found := truth.score_ensemble(case.samples))
-            simple = baselines(
-                case.context, layout.horizon, kind=layout.kind, fill=(scaling.low + scaling.high) / 2
-            )
+            simple = baselines(case.context, layout.horizon, kind=layout.kind, fill=(scaling.low + scaling.high) / 2)
             others.add({name: truth.score(frames) for name, frames in simple.items()})
             total, cells = found["sample_mean"]["mse_pixel"].sum(axis=1)
             if cells:
@@ -88,12 +81,7 @@ def score(
             progress.show(done)
     scores = {
         "format_version": FORMAT_VERSION,
-        **{
-            "step": step,
-            "data": options.data or options.dataset,
-            "split": clips.split,
-            "clips": len(clips.numbers),
-        },
+        **{"step": step, "data": options.data or options.dataset, "split": clips.split, "clips": len(clips.numbers)},
         **{"context": layout.context, "horizon": layout.horizon, "samples": samples, "seed": seed},
         "data_range": scaling.high - scaling.low,
         "model": model.summary(),
@@ -106,8 +94,7 @@ def score(
         scores["ar1"] = ar1.recover(np.stack(series)[:, :, 0, 0], stride=options.stride)
     names = _names(len(ranked))
     return Result(
-        scores,
-        [case._replace(name=f"{name}: {case.name}") for name, (_, case) in zip(names, ranked, strict=True)],
+        scores, [case._replace(name=f"{name}: {case.name}") for name, (_, case) in zip(names, ranked, strict=True)]
     )
 
 

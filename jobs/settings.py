@@ -22,9 +22,7 @@ class RunOptions(Options):
     preset: str | None = option(None, "Defaults for everything else.", choices=PRESETS)
     steps: int = option(1000, "Train to this step. Raise it to extend a finished run.", low=1, high=2**31 - 2)
     batch_size: int = option(8, "Clips in a step, over all devices.", low=1, high=4096)
-    seed: int = option(
-        1, "Of weights, noise and the order of clips; not of the splits.", low=0, high=2**31 - 1
-    )
+    seed: int = option(1, "Of weights, noise and the order of clips; not of the splits.", low=0, high=2**31 - 1)
     save_every: int = option(250, "Steps between checkpoints, validation and pictures.", low=1)
     log_every: int = option(10, "Steps between lines of metrics.jsonl.", low=1)
     keep_checkpoints: int = option(3, "Newest checkpoints to keep.", low=2)
@@ -38,9 +36,7 @@ class LaunchOptions(Options):
     run: str | None = option(None, "The run folder; unset, trained/<preset or dataset>.")
     max_minutes: float | None = option(None, "Save and stop after training this long.", above=0)
     require_gpu: bool = option(False, "Fail at once if TensorFlow sees no GPU.")
-    cpu_devices: int = option(
-        1, "Split the CPU into this many replicas, to try a cluster job.", low=1, high=64
-    )
+    cpu_devices: int = option(1, "Split the CPU into this many replicas, to try a cluster job.", low=1, high=64)
     worker_timeout: float = option(600.0, "Seconds to wait for other workers before giving up.", above=0)
 
 
@@ -50,13 +46,9 @@ class UseOptions(Options):
 
     input: str | None = option(None, "predict: a video, a folder of frames, or an array to continue.")
     output: str | None = option(None, "Where to write the result.")
-    samples: int | None = option(
-        None, "Futures for each clip; unset, 1 to predict and 8 to score.", low=1, high=1000
-    )
+    samples: int | None = option(None, "Futures for each clip; unset, 1 to predict and 8 to score.", low=1, high=1000)
     split: str = option("test", "The clips to score.", choices=("train", "validation", "test", "all"))
-    checkpoint: str = option(
-        "latest", "Which weights: best is by validation error.", choices=("latest", "best")
-    )
+    checkpoint: str = option("latest", "Which weights: best is by validation error.", choices=("latest", "best"))
     max_clips: int | None = option(None, "Score at most this many clips, evenly spread.", low=1)
     thresholds: str | None = option(None, "evaluate: values at which to give the CSI, such as 0.1,0.5.")
     quantiles: str | None = option(None, "predict: also write these quantile maps, such as 0.1,0.5,0.9.")
@@ -68,17 +60,7 @@ GROUPS = (RunOptions, LaunchOptions, DataOptions, ModelOptions, LossOptions, Opt
 FORMAT_FLAGS = {name for entry in FORMATS.values() for name in entry.flags.split()}
 # Flags that say how to read files, as against those that a trained network depends on.
 READING = FORMAT_FLAGS - {"conditioned", "action_clip"} | {"dataset", "cache_dir"}
-_SCORING = READING | {
-    "data",
-    "horizon",
-    "stride",
-    "resplit",
-    "split",
-    "samples",
-    "seed",
-    "batch_size",
-    "max_clips",
-}
+_SCORING = READING | {"data", "horizon", "stride", "resplit", "split", "samples", "seed", "batch_size", "max_clips"}
 _USING = {"run", "preset", "output", "checkpoint", "require_gpu"}
 _TRAINING = {name for group in GROUPS[:-1] for name in group.names()}
 _JOB_FLAGS = {
@@ -86,9 +68,7 @@ _JOB_FLAGS = {
     "inspect": DataOptions.names() | {"run", "preset", "output", "seed"},
     "evaluate": _USING | _SCORING | {"thresholds", "features", "i3d"},
     "compare": _USING - {"run", "preset"} | _SCORING,
-    "predict": _USING
-    | READING
-    | {"input", "horizon", "stride", "samples", "seed", "batch_size", "quantiles"},
+    "predict": _USING | READING | {"input", "horizon", "stride", "samples", "seed", "batch_size", "quantiles"},
     "export": _USING | {"height", "width"},
 }
 _PATHS = ("data", "conditioning", "init_from", "cache_dir")
@@ -104,13 +84,9 @@ class Request:
 
     def __post_init__(self) -> None:
         if self.job not in JOBS:
-            raise UserError(
-                f"The job must be one of {', '.join(JOBS)}, got {self.job!r}. Write flags as --flag=value."
-            )
+            raise UserError(f"The job must be one of {', '.join(JOBS)}, got {self.job!r}. Write flags as --flag=value.")
         if self.runs and self.job != "compare":
-            raise UserError(
-                f"{self.job} takes flags only, got {self.runs[0]!r}. Write flags as --flag=value."
-            )
+            raise UserError(f"{self.job} takes flags only, got {self.runs[0]!r}. Write flags as --flag=value.")
         if empty := [name for name, value in self.flags.items() if value == ""]:
             raise UserError(f"--{empty[0]} is empty.")
         # A forecast may be longer than any training clip.
@@ -120,16 +96,10 @@ class Request:
         for group in GROUPS:
             group.pick(checked)
         # A job that uses a run may repeat the flags it was trained with; `trained.py` checks those.
-        allowed = _JOB_FLAGS[self.job] | (
-            _TRAINING if self.job in ("evaluate", "predict", "export") else set()
-        )
+        allowed = _JOB_FLAGS[self.job] | (_TRAINING if self.job in ("evaluate", "predict", "export") else set())
         if foreign := sorted(self.flags.keys() - allowed):
             raise UserError(f"--{foreign[0]} has no effect on {self.job}.")
-        paths = {
-            name: os.path.abspath(os.path.expanduser(self.flags[name]))
-            for name in _PATHS
-            if name in self.flags
-        }
+        paths = {name: os.path.abspath(os.path.expanduser(self.flags[name])) for name in _PATHS if name in self.flags}
         object.__setattr__(self, "flags", {**self.flags, **paths})
 
     @property

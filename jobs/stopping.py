@@ -25,10 +25,11 @@ _SIGNALS = {signal.SIGTERM: Stop.SIGNAL, signal.SIGUSR1: Stop.SIGNAL, signal.SIG
 
 
 class Stopper:
-    """Catches the signals while in use. A second Ctrl-C stops at once."""
+    """Catches the signals while in use. Before training starts, and on a second Ctrl-C, it stops at once."""
 
     def __init__(self, max_minutes: float | None) -> None:
         self._minutes, self._deadline, self._asked = max_minutes, float("inf"), Stop.NO
+        self._training = False
 
     def __enter__(self) -> Self:
         self._before = {number: signal.signal(number, self._catch) for number in _SIGNALS}
@@ -41,6 +42,7 @@ class Stopper:
     def start(self) -> None:
         """Starts the clock, and takes back SIGTERM, which TensorFlow's cluster service claims."""
         signal.signal(signal.SIGTERM, self._catch)
+        self._training = True
         if self._minutes:
             self._deadline = time.monotonic() + 60 * self._minutes
 
@@ -48,6 +50,7 @@ class Stopper:
         return self._asked or (Stop.TIME_UP if time.monotonic() >= self._deadline else Stop.NO)
 
     def _catch(self, number: int, _: FrameType | None) -> None:
-        if self._asked == Stop.CTRL_C == _SIGNALS[signal.Signals(number)]:
-            raise KeyboardInterrupt
-        self._asked = max(self._asked, _SIGNALS[signal.Signals(number)])
+        reason = _SIGNALS[signal.Signals(number)]
+        if not self._training or self._asked == reason == Stop.CTRL_C:
+            raise SystemExit(reason.status)
+        self._asked = max(self._asked, reason)

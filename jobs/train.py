@@ -19,9 +19,7 @@ from jobs.stopping import Stop, Stopper
 from jobs.workers import Team
 from utils.errors import RunError, UserError
 
-_MEMORY_FLAGS = (
-    "--batch_size, --height, --width, --horizon or --g_filter_size, or try --recompute or --precision"
-)
+_MEMORY_FLAGS = "--batch_size, --height, --width, --horizon or --g_filter_size, or try --recompute or --precision"
 
 
 def train(request: Request) -> int:
@@ -54,7 +52,7 @@ def train(request: Request) -> int:
 def _locate(request: Request) -> tuple[Path, Config | None, dict[str, Any]]:
     """The run folder, its config if there is training to resume, and the values of the settings."""
     values = None if request.launch.run else resolve.for_new_run(request.flags)
-    folder = request.folder(values and (values.get("preset") or values["dataset"]))
+    folder = request.folder(values.get("preset") or values["dataset"] if values else None)
     if Checkpoints(folder).paths():
         stored = Config.read(folder)
         return folder, stored, resolve.for_resumed_run(request, stored, folder)
@@ -70,9 +68,7 @@ def _new_config(request: Request, values: dict[str, Any], source: Source) -> Con
     settings = Settings.pick(defaults | values | shape)
     clips = settings.run.batch_size * settings.loss.batches
     if (size := clips * settings.data.length * math.prod(shape.values())) > MAX_VALUES:
-        raise UserError(
-            f"A batch would hold {size:,} values; the limit is {MAX_VALUES:,}. Lower {_MEMORY_FLAGS}."
-        )
+        raise UserError(f"A batch would hold {size:,} values; the limit is {MAX_VALUES:,}. Lower {_MEMORY_FLAGS}.")
     source.training_clips([0], seed=0)
     return Config(
         settings=settings,
@@ -98,9 +94,7 @@ def _resumed_config(stored: Config, values: dict[str, Any], source: Source) -> C
 def _describe(source: Source) -> str:
     layout, options = source.layout, source.options
     shape = (
-        f"{layout.channels} values"
-        if layout.kind == "series"
-        else f"{layout.height}x{layout.width}x{layout.channels}"
+        f"{layout.channels} values" if layout.kind == "series" else f"{layout.height}x{layout.width}x{layout.channels}"
     )
     count = "endless" if source.corpus.parts[0].endless else f"{len(source.training):,}"
     return f"Data: {options.dataset}, {count} training clips of {layout.context}+{layout.horizon} frames, {shape}"
@@ -119,9 +113,7 @@ def _train(folder: Path, config: Config, source: Source, team: Team, stopper: St
     resumed = Checkpoints(folder).newest()
     done = resumed.step if resumed else 0
     if len(set(team.poll(done))) > 1:
-        raise RunError(
-            f"The workers see different checkpoints in {folder}. It must be on a shared file system."
-        )
+        raise RunError(f"The workers see different checkpoints in {folder}. It must be on a shared file system.")
     with team.together():
         learner = Learner(
             config.layout,
@@ -135,11 +127,7 @@ def _train(folder: Path, config: Config, source: Source, team: Team, stopper: St
     print(f"Model: {settings.model.model} under {settings.loss.objective}, {count:,} parameters")
     if resumed:
         resumed.restore(learner.state)
-        print(
-            f"Resuming {folder} from step {done}."
-            if done < plan.steps
-            else f"{folder} is already at step {done}."
-        )
+        print(f"Resuming {folder} from step {done}." if done < plan.steps else f"{folder} is already at step {done}.")
     elif plan.init_from:
         _initialise(learner.weights, Path(plan.init_from))
 
@@ -148,9 +136,7 @@ def _train(folder: Path, config: Config, source: Source, team: Team, stopper: St
     stopper.start()
     batches: Any = source.batches(start=done, size=size, seed=plan.seed, scaling=config.scaling, rows=rows)
     with contextlib.closing(batches), contextlib.closing(monitor) if monitor else contextlib.nullcontext():
-        outcome = run_steps(
-            learner, batches, monitor or Silent(), done=done, plan=plan, team=team, stopper=stopper
-        )
+        outcome = run_steps(learner, batches, monitor or Silent(), done=done, plan=plan, team=team, stopper=stopper)
     if outcome.step < plan.steps:
         print(f"Stopped at step {outcome.step} of {plan.steps} and saved. The same command resumes.")
     if monitor and (outcome.stop in (Stop.NO, Stop.TIME_UP) or outcome.step == plan.steps):

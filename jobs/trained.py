@@ -51,9 +51,7 @@ class Trained:
             dataset = recognise(DataOptions.pick(flags))
             moved = stored["data"] and not os.path.exists(stored["data"])
             if dataset != stored["dataset"]:
-                stored = {
-                    name: value for name, value in stored.items() if name not in READING - {"cache_dir"}
-                }
+                stored = {name: value for name, value in stored.items() if name not in READING - {"cache_dir"}}
             if not moved:
                 stored |= {"conditioning": None, "resplit": False}
             stored |= {"dataset": dataset, "data": None}
@@ -93,8 +91,6 @@ class Trained:
                     f"Warning: {options.data} has changed since training, so held-out clips may have been trained on."
                 )
             elif split == "test" and not any(part.split for part in source.corpus.parts):
-                print(
-                    f"{options.data} is not the run's own data and names no splits, so all of it is scored."
-                )
+                print(f"{options.data} is not the run's own data and names no splits, so all of it is scored.")
                 split = "all"
         return select(source, split, use.max_clips or default_limit)

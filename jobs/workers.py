@@ -31,20 +31,15 @@ def cluster() -> dict[str, Any] | None:
                 return config
         except (ValueError, LookupError, TypeError, AttributeError):
             pass
-        raise UserError(
-            "TF_CONFIG must be JSON with a `cluster` of workers and this process's `task` among them."
-        )
-    if int(os.environ.get("SLURM_STEP_NUM_TASKS", 1)) < 2:
+        raise UserError("TF_CONFIG must be JSON with a `cluster` of workers and this process's `task` among them.")
+    if (tasks := int(os.environ.get("SLURM_STEP_NUM_TASKS", 1))) < 2:
         return None
-    # Jobs that share a node get different ports. Slurm, not the resolver, deals out the GPUs.
+    # Jobs that share a node get different ports. Slurm deals out the GPUs; the counts only pass its checks.
     port = 20_000 + int(os.environ.get("SLURM_JOB_ID", 0)) % 700 * 16
     resolver = tensorflow().distribute.cluster_resolver.SlurmClusterResolver(
-        port_base=port, gpus_per_node=0, gpus_per_task=0, auto_set_gpu=False
+        port_base=port, gpus_per_node=tasks, gpus_per_task=1, auto_set_gpu=False
     )
-    return {
-        "cluster": resolver.cluster_spec().as_dict(),
-        "task": {"type": "worker", "index": resolver.task_id},
-    }
+    return {"cluster": resolver.cluster_spec().as_dict(), "task": {"type": "worker", "index": resolver.task_id}}
 
 
 class Team:
@@ -68,10 +63,8 @@ class Team:
             threading.Thread(target=self._watch, daemon=True).start()
             with self.together():
                 self.strategy = tf.distribute.MultiWorkerMirroredStrategy()
-            self._gather = tf.function(lambda number: self.strategy.run(self._all_gather, (number,)))
-        elif (
-            len(devices := tf.config.list_logical_devices("GPU") or tf.config.list_logical_devices("CPU")) > 1
-        ):
+            self._gather = tf.function(lambda number: self.strategy.run(self._all_gather, (number,)), autograph=False)
+        elif len(devices := tf.config.list_logical_devices("GPU") or tf.config.list_logical_devices("CPU")) > 1:
             self.strategy = tf.distribute.MirroredStrategy(devices)
         else:
             self.strategy = tf.distribute.get_strategy()
@@ -79,9 +72,7 @@ class Team:
     def rows(self, batch_size: int, *, batches: int) -> range:
         """This worker's share of the clips of a step."""
         if batch_size % (replicas := self.strategy.num_replicas_in_sync):
-            raise UserError(
-                f"--batch_size={batch_size} is global, and must be a multiple of the {replicas} devices."
-            )
+            raise UserError(f"--batch_size={batch_size} is global, and must be a multiple of the {replicas} devices.")
         share = batch_size * batches // self.size
         return range(self.index * share, (self.index + 1) * share)
 
@@ -95,7 +86,9 @@ class Team:
 
     @staticmethod
     def _all_gather(number: Any) -> Any:
-        return tensorflow().distribute.get_replica_context().all_gather(number, axis=0)
+        tf = tensorflow()
+        # The copy puts the number on this replica's device.
+        return tf.distribute.get_replica_context().all_gather(tf.identity(number), axis=0)
 
     @contextlib.contextmanager
     def together(self) -> Iterator[None]:
@@ -105,9 +98,7 @@ class Team:
         try:
             yield
         except errors.OpError as error:
-            if self.size == 1 or isinstance(
-                error, errors.ResourceExhaustedError | errors.InvalidArgumentError
-            ):
+            if self.size == 1 or isinstance(error, errors.ResourceExhaustedError | errors.InvalidArgumentError):
                 raise
             _leave(f"Lost contact with another worker ({type(error).__name__})")
         finally:

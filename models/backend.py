@@ -40,3 +40,20 @@ def fused(function: Callable[..., Any]) -> Callable[..., Any]:
         return (compiled() if tuned() else function)(*args, **kwargs)
 
     return call
+
+
+def with_own_gradient(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`tf.custom_gradient`, with the inside hidden from the tape, which would trace gradients for it too."""
+    import tensorflow as tf
+
+    return tf.custom_gradient(lambda *tensors: function(*map(tf.stop_gradient, tensors)))
+
+
+def recomputed(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Keeps only the function's inputs for its gradient, and runs it again then."""
+    if not tuned():
+        return function
+    import tensorflow as tf
+
+    # A variable passed as it is would have its gradient counted twice.
+    return lambda *tensors: tf.recompute_grad(function)(*map(tf.convert_to_tensor, tensors))

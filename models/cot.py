@@ -8,7 +8,7 @@ from models import CRITICS
 from models.divergence import Divergence, Judged, divergence, martingale_penalty
 from models.objectives import Comparison, Loss, Objective
 from models.options import LossOptions, ModelOptions
-from utils.clip import Layout, Tensor
+from utils.clip import Layout
 
 
 class CausalTransport(Objective):
@@ -20,9 +20,7 @@ class CausalTransport(Objective):
         self.critics = {"h": critic(layout, networks), "m": critic(layout, networks)}
 
     def generator_loss(self, clips: Comparison) -> Loss:
-        # Judged apart, the real clips cost the generator's gradient nothing.
-        (real,), (fake,) = (self._judge([side], clips) for side in (clips.real, clips.fakes[0]))
-        result = self._divergence(real, fake)
+        result = self._divergence(*self._judge(clips))
         plan = result.terms.plan[0]
         metrics = {
             "divergence": result.value,
@@ -33,7 +31,7 @@ class CausalTransport(Objective):
         return Loss(self.options.cot_weight * result.value, metrics)
 
     def critic_loss(self, clips: Comparison) -> Loss:
-        real, fake = self._judge([clips.real, clips.fakes[0]], clips)
+        real, fake = self._judge(clips)
         martingales = (real, fake) if self.options.bi_causal else (real,)
         scale = 1 / self.options.scaling_coef
         penalty = sum(
@@ -43,8 +41,9 @@ class CausalTransport(Objective):
         loss = penalty - self._divergence(real, fake).value
         return Loss(loss, {"critic_loss": loss, "penalty": penalty})
 
-    def _judge(self, sides: list[Tensor], clips: Comparison) -> list[Judged]:
-        """Runs each critic once over all the sides, and gathers the whole batch of each."""
+    def _judge(self, clips: Comparison) -> list[Judged]:
+        """Runs each critic once over real and generated clips, and gathers the whole batch of each."""
+        sides = [clips.real, clips.fakes[0]]
         together = ops.concatenate(sides)
         h, m = (ops.split(self.critics[name](together), len(sides)) for name in "hm")
         return [Judged(*map(clips.gather, parts)) for parts in zip(sides, h, m, strict=True)]

@@ -39,9 +39,7 @@ def forecast(generator: Generator, clip: Clip, rows: Tensor, *, horizon: Tensor,
     rollout = Rollout(generator, clip)
     first = rollout.first(noise_at(0))
     frames = tf.TensorArray(tf.float32, size=horizon).write(0, first.frame[:, 0])
-    frames = tf.while_loop(
-        lambda lead, *_: lead < horizon, advance, (1, first, frames), parallel_iterations=1
-    )[2]
+    frames = tf.while_loop(lambda lead, *_: lead < horizon, advance, (1, first, frames), parallel_iterations=1)[2]
     return tf.transpose(frames.stack(), (1, 0, 2, 3, 4))
 
 
@@ -52,15 +50,11 @@ class Forecaster:
         self.generator, self.scaling = generator, scaling
         self._graphs: dict[Clip, Any] = {}
 
-    def __call__(
-        self, clip: Clip, numbers: Sequence[int], *, horizon: int, samples: int, seed: int
-    ) -> np.ndarray:
+    def __call__(self, clip: Clip, numbers: Sequence[int], *, horizon: int, samples: int, seed: int) -> np.ndarray:
         """[B,samples,horizon,H,W,C]. Only the context is read; `numbers` give each clip its own noise."""
         layout = self.generator.layout
         clip = clip.context(layout.context)
-        clip = clip._replace(
-            vectors=clip.vectors if layout.vectors else None, maps=clip.maps if layout.maps else None
-        )
+        clip = clip._replace(vectors=clip.vectors if layout.vectors else None, maps=clip.maps if layout.maps else None)
         if layout.masked and clip.mask is None:
             clip = clip._replace(mask=np.ones_like(clip.frames))
         # A network that never saw gaps is shown the mean in their place.
@@ -71,9 +65,7 @@ class Forecaster:
         for start in range(0, len(futures), at_once):
             which, sample = np.divmod(np.arange(start, min(start + at_once, len(futures))), samples)
             rows = np.stack([np.asarray(numbers)[which], sample], axis=1).astype("int32")
-            drawn = graph(
-                clip.apply(operator.itemgetter(which)), rows, tf.constant(horizon), tf.constant(seed)
-            )
+            drawn = graph(clip.apply(operator.itemgetter(which)), rows, tf.constant(horizon), tf.constant(seed))
             futures[start : start + at_once] = self.scaling.restore(drawn.numpy())
         return futures.reshape(count, samples, horizon, *frame)
 
@@ -86,7 +78,5 @@ class Forecaster:
 
             whole = tf.TensorSpec((), tf.int32)
             traced = tf.function(run, autograph=False)
-            self._graphs[spec] = traced.get_concrete_function(
-                spec, tf.TensorSpec((None, 2), tf.int32), whole, whole
-            )
+            self._graphs[spec] = traced.get_concrete_function(spec, tf.TensorSpec((None, 2), tf.int32), whole, whole)
         return self._graphs[spec]

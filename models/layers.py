@@ -7,7 +7,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from models.backend import fused, tuned
+from models.backend import fused, recomputed, tuned, with_own_gradient
 from models.convolution import convolve
 from models.options import ModelOptions
 from models.recurrence import Cell, State, recur
@@ -25,9 +25,7 @@ def per_frame(function: Callable[[Tensor], Tensor], clips: Tensor) -> Tensor:
 
 def spread(x: Tensor, like: Tensor) -> Tensor:
     """Repeats [B,T,H,W,C] along those of T, H and W in which it has one entry and `like` has more."""
-    return ops.tile(
-        x, (1, *(want // have for have, want in zip(x.shape[1:4], like.shape[1:4], strict=True)), 1)
-    )
+    return ops.tile(x, (1, *(want // have for have, want in zip(x.shape[1:4], like.shape[1:4], strict=True)), 1))
 
 
 def cut(x: Tensor, height: int, width: int) -> Tensor:
@@ -78,7 +76,7 @@ def layer_norm(x: Tensor, scale: Tensor, offset: Tensor) -> Tensor:
         return _normalise(x, scale, offset)
     import tensorflow as tf
 
-    @tf.custom_gradient
+    @with_own_gradient
     def run(x: Tensor, scale: Tensor, offset: Tensor) -> Any:
         def gradient(upstream: Tensor) -> Any:
             d_x, *cells = _normalise_back(x, scale, upstream)
@@ -117,7 +115,7 @@ class Block(keras.layers.Layer):
             return function(weights, ops.concatenate(cast[len(names) :], axis=-1), *tensors[known:])
 
         tensors = map(ops.convert_to_tensor, (*self._arrays.values(), *inputs, *state))
-        return (keras.remat(pure) if self.recompute else pure)(*tensors)
+        return (recomputed(pure) if self.recompute else pure)(*tensors)
 
     @staticmethod
     def finish(weights: dict[str, Tensor], x: Tensor) -> Tensor:
@@ -146,9 +144,7 @@ class Conv(Block):
 
     def call(self, *inputs: Tensor) -> Tensor:
         def compute(weights: dict[str, Tensor], x: Tensor) -> Tensor:
-            x = per_frame(
-                lambda images: convolve(images, weights["kernel"], self.stride) + weights["bias"], x
-            )
+            x = per_frame(lambda images: convolve(images, weights["kernel"], self.stride) + weights["bias"], x)
             return self.finish(weights, self.activation(x))
 
         return self.apply(compute, list(inputs))
@@ -167,9 +163,7 @@ class Up(Block):
 
     def call(self, *inputs: Tensor, like: Tensor) -> Tensor:
         def compute(weights: dict[str, Tensor], x: Tensor) -> Tensor:
-            x = per_frame(
-                lambda images: ops.conv_transpose(images, weights["kernel"], self.stride, "same"), x
-            )
+            x = per_frame(lambda images: ops.conv_transpose(images, weights["kernel"], self.stride, "same"), x)
             x = cut(x, *like.shape[2:4])
             return x if self.last else self.finish(weights, ops.tanh(x))
 
@@ -229,7 +223,5 @@ def named_weights(layer: keras.layers.Layer, prefix: str) -> dict[str, keras.Var
             if isinstance(child, keras.layers.Layer) and not name.startswith("_"):
                 found |= named_weights(child, f"{prefix}/{name}{index}")
     if len(found) != len(layer.weights):
-        raise TypeError(
-            f"{type(layer).__name__} must keep its weights in Blocks held as attributes or lists."
-        )
+        raise TypeError(f"{type(layer).__name__} must keep its weights in Blocks held as attributes or lists.")
     return found

@@ -59,9 +59,7 @@ class Learner:
                     players["critics"] |= named_weights(critic, f"critic_{name}")
             scaling = networks.precision == "mixed_float16"
             self._optimizers = {
-                player: Adam(weights, optimizer, loss_scaling=scaling)
-                for player, weights in players.items()
-                if weights
+                player: Adam(weights, optimizer, loss_scaling=scaling) for player, weights in players.items() if weights
             }
         self.weights = {name: w.value for weights in players.values() for name, w in weights.items()}
         self.state: dict[str, tf.Variable] = self.weights | {
@@ -88,15 +86,14 @@ class Learner:
     def sigma(self, step: Tensor) -> Tensor:
         loss = self._loss
         initial = 0.0 if loss.kernel == "none" else loss.init_sigma
-        return annealed_sigma(
-            step, initial=initial, rate=loss.sigma_decay_rate, period=loss.sigma_decay_steps
-        )
+        return annealed_sigma(step, initial=initial, rate=loss.sigma_decay_rate, period=loss.sigma_decay_steps)
 
     def _step(self, clip: Clip, step: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
         rate, sigma = self._schedule(step - 1), self.sigma(step)
         adam, critics = self._optimizers["generator"], self._optimizers.get("critics")
         real = self.smoothing(clip.frames, sigma, clip.mask)
-        metrics, healthy = {}, tf.constant(True)
+        metrics: dict[str, Tensor] = {}
+        healthy = tf.constant(True)
 
         with tf.GradientTape(watch_accessed_variables=False) as tape:
             tape.watch(adam.weights)
@@ -141,11 +138,7 @@ class Learner:
     def _noise(self, clip: Clip, step: Tensor, number: int) -> Tensor:
         """Drawn for the global batch, so that a clip gets the same noise on whichever device it lands."""
         rows, _, height, width, _ = clip.frames.shape
-        shape = (
-            rows * self._replicas.count,
-            self._layout.horizon,
-            *self.generator.noise_shape(height, width),
-        )
+        shape = (rows * self._replicas.count, self._layout.horizon, *self.generator.noise_shape(height, width))
         return self._replicas.share(noise.normal(shape, noise.key(self._seed, noise.TRAINING, step, number)))
 
     @staticmethod

@@ -38,9 +38,7 @@ def enlarge(x: Tensor, factor: int) -> Tensor:
         return np.maximum(1 - np.abs(sources[None] - np.arange(length)[:, None]), 0).astype("float32")
 
     rows, columns = x.shape[-2:]
-    wide = ops.reshape(
-        ops.matmul(ops.reshape(x, (-1, columns)), matrix(columns)), (-1, rows, columns * factor)
-    )
+    wide = ops.reshape(ops.matmul(ops.reshape(x, (-1, columns)), matrix(columns)), (-1, rows, columns * factor))
     large = ops.matmul(ops.convert_to_tensor(matrix(rows).T), wide)
     return ops.reshape(large, (-1, *x.shape[1:-2], rows * factor, columns * factor))
 
@@ -54,9 +52,7 @@ def splat(values: Tensor, down: Tensor, right: Tensor) -> Tensor:
     x = ops.clip(right + np.arange(1, width + 1, dtype="float32"), 0, width + 1)
     top, left = ops.stop_gradient(ops.floor(y)), ops.stop_gradient(ops.floor(x))
     rows, columns = height + 2, width + 2
-    cells = (ops.arange(count)[:, None, None] * rows + ops.cast(top, "int32")) * columns + ops.cast(
-        left, "int32"
-    )
+    cells = (ops.arange(count)[:, None, None] * rows + ops.cast(top, "int32")) * columns + ops.cast(left, "int32")
     lower = values * (y - top)[..., None]
     halves = ops.concatenate([values - lower, lower], axis=-1)
     further = halves * (x - left)[..., None]

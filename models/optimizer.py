@@ -64,15 +64,8 @@ class Adam:
         updates = self._updates + 1
         assign(self._updates, updates)
         beta_1, beta_2, count = self._options.beta_1, self._options.beta_2, tf.cast(updates, tf.float32)
-        shared = {
-            "beta1": beta_1,
-            "beta2": beta_2,
-            "beta1_power": beta_1**count,
-            "beta2_power": beta_2**count,
-        }
-        for weight, mean, square, gradient in zip(
-            self.weights, self._means, self._squares, gradients, strict=True
-        ):
+        shared = {"beta1": beta_1, "beta2": beta_2, "beta1_power": beta_1**count, "beta2_power": beta_2**count}
+        for weight, mean, square, gradient in zip(self.weights, self._means, self._squares, gradients, strict=True):
             tf.raw_ops.ResourceApplyAdam(
                 var=weight.handle, m=mean.handle, v=square.handle, grad=gradient, lr=rate, epsilon=_EPSILON, **shared
             )  # fmt: skip

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from keras import ops
 
-from models.backend import fused, tuned
+from models.backend import fused, tuned, with_own_gradient
 from models.convolution import convolve, input_gradient, kernel_gradient, mirror
 from utils.clip import Tensor
 
@@ -82,7 +82,7 @@ def recur(projected: Tensor, kernel: Tensor, state: State | None, cell: Cell) ->
 def _recur_tuned(projected: Tensor, kernel: Tensor, start: State | None, cell: Cell) -> tuple[Tensor, State]:
     import tensorflow as tf
 
-    @tf.custom_gradient
+    @with_own_gradient
     def run(projected: Tensor, kernel: Tensor, *given: Tensor) -> Any:
         drives = tf.unstack(projected, axis=1)
         states = [State(*given) if given else State(None, tf.zeros_like(drives[0][..., ::4], "float32"))]

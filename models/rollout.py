@@ -62,9 +62,7 @@ class Rollout:
         frame, decoder = self._decode(features, noise, carry.decoder, lead=lead)
         return Carry(frame, encoder, decoder)
 
-    def _decode(
-        self, features: list[Tensor], noise: Tensor, state: Any, *, lead: Tensor
-    ) -> tuple[Tensor, Any]:
+    def _decode(self, features: list[Tensor], noise: Tensor, state: Any, *, lead: Tensor) -> tuple[Tensor, Any]:
         if self._generator.open_loop:
             features = features + self._conditioning(self._context + lead, noise.shape[1])
         return self._generator.decode(features, noise, state)

@@ -35,9 +35,7 @@ def save(
         if layout.bounded and layout.channels in (1, 3):
             # Serving decodes {"b64": ...} for inputs whose name ends in _bytes.
             encoded = tf.TensorSpec((None, None), tf.string, "context_bytes")
-            signatures["encoded"] = signature(
-                encoded, lambda images: _decode(images, size, layout.channels, crop=crop)
-            )
+            signatures["encoded"] = signature(encoded, lambda images: _decode(images, size, layout.channels, crop=crop))
     module = tf.Module()
     module.weights = [weight.value for weight in forecaster.generator.weights]
     tf.saved_model.save(module, str(folder), signatures)
@@ -67,9 +65,7 @@ def _predict(
         needed = layout.context + horizon - int(actions)
         checks.append(
             tf.debugging.assert_greater_equal(
-                tf.shape(conditioning)[1],
-                needed,
-                "conditioning needs a row for each frame of context and horizon.",
+                tf.shape(conditioning)[1], needed, "conditioning needs a row for each frame of context and horizon."
             )
         )
     with tf.control_dependencies(checks):
@@ -82,15 +78,9 @@ def _predict(
     numbers = tf.range(tf.shape(frames)[0] * samples)
     rows = tf.stack([numbers // samples, numbers % samples], axis=1)
     futures = forecast(
-        forecaster.generator,
-        clip.apply(lambda part: tf.gather(part, rows[:, 0])),
-        rows,
-        horizon=horizon,
-        seed=seed,
+        forecaster.generator, clip.apply(lambda part: tf.gather(part, rows[:, 0])), rows, horizon=horizon, seed=seed
     )
-    return tf.reshape(
-        scaling.restore(futures, tf.experimental.numpy), (-1, samples, horizon, *frames.shape[2:])
-    )
+    return tf.reshape(scaling.restore(futures, tf.experimental.numpy), (-1, samples, horizon, *frames.shape[2:]))
 
 
 def _decode(images: Tensor, size: tuple[int, int], channels: int, *, crop: bool) -> Tensor:
@@ -109,9 +99,7 @@ def _decode(images: Tensor, size: tuple[int, int], channels: int, *, crop: bool)
             image = tf.image.crop_to_bounding_box(image, corner[0], corner[1], kept[0], kept[1])
         shrinking = tf.reduce_all(have >= size)
         image = tf.round(
-            tf.cond(
-                shrinking, lambda: tf.image.resize(image, size, "area"), lambda: tf.image.resize(image, size)
-            )
+            tf.cond(shrinking, lambda: tf.image.resize(image, size, "area"), lambda: tf.image.resize(image, size))
         )
         if channels == 1:
             image = tf.round(tf.reduce_sum(image * (0.299, 0.587, 0.114), axis=-1, keepdims=True))

@@ -26,6 +26,12 @@ def sinkhorn(cost: Tensor, *, epsilon: float, iterations: int) -> Transport:
     return Transport(value, plan, error)
 
 
+def _softmax(logits: Tensor, *, axis: int) -> Tensor:
+    """`ops.softmax` warns about an axis of one entry, which is what a batch of one clip has."""
+    weights = ops.exp(logits - ops.max(logits, axis=axis, keepdims=True))
+    return weights / ops.sum(weights, axis=axis, keepdims=True)
+
+
 @fused
 def _solve(cost: Tensor, *, epsilon: float, iterations: int) -> tuple[Tensor, Tensor]:
     """The plan, and d(value)/d(cost) by running the iterations backwards: [S,N,M] each.
@@ -49,14 +55,14 @@ def _solve(cost: Tensor, *, epsilon: float, iterations: int) -> tuple[Tensor, Te
 
     # The last half-step makes each column a softmax. Writing the plan so, and centring each column's
     # costs, avoids differences of numbers as large as cost / epsilon.
-    plan = ops.softmax(logits + row_potential(history[-1]), axis=1) / columns
+    plan = _softmax(logits + row_potential(history[-1]), axis=1) / columns
     direct = plan * (cost - columns * ops.sum(plan * cost, axis=1, keepdims=True))
 
     def backward(step: Tensor, state: Any) -> Any:
         d_logits, d_f, d_g = state
         g = ops.take(history, iterations - 1 - step, axis=0)
-        through_g = -d_g * ops.softmax(logits + row_potential(g), axis=1)
-        through_f = -(d_f + ops.sum(through_g, axis=2, keepdims=True)) * ops.softmax(logits + g, axis=2)
+        through_g = -d_g * _softmax(logits + row_potential(g), axis=1)
+        through_f = -(d_f + ops.sum(through_g, axis=2, keepdims=True)) * _softmax(logits + g, axis=2)
         d_g = ops.sum(through_f, axis=1, keepdims=True)
         return d_logits + through_g + through_f, ops.zeros_like(d_f), d_g
 

@@ -9,7 +9,6 @@ import pytest
 import main
 from jobs import devices
 from jobs.settings import LaunchOptions
-from tests.making import TINY
 
 hypothesis.settings.register_profile("quick", max_examples=25, derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("quick")
@@ -52,6 +51,8 @@ def cli(capsys, tmp_path, monkeypatch):
 @pytest.fixture(scope="session")
 def trained(tmp_path_factory):
     """A finished run on digits, which tests must copy before they change it."""
+    from tests.making import TINY  # It imports TensorFlow, which had to be set up first.
+
     folder = tmp_path_factory.mktemp("runs") / "digits"
     assert main.main([*TINY, f"--run={folder}", "--steps=6", "--save_every=2", "--log_every=1"]) == 0
     return folder

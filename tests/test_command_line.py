@@ -21,9 +21,7 @@ def test_imports_point_one_way(package):
     for path in (ROOT / package).rglob("*.py"):
         for node in ast.walk(ast.parse(path.read_text())):
             if isinstance(node, ast.Import | ast.ImportFrom):
-                imported |= {
-                    (getattr(node, "module", None) or name.name).split(".")[0] for name in node.names
-                }
+                imported |= {(getattr(node, "module", None) or name.name).split(".")[0] for name in node.names}
 
     assert imported & {*MAY_IMPORT, "main", "absl", "benchmarks"} - {package} == MAY_IMPORT[package]
 
@@ -72,9 +70,7 @@ def test_a_mistake_gets_one_line_that_names_it(cli, monkeypatch, arguments, caus
 
 
 def test_flags_override_the_flagfile_which_overrides_the_preset(tmp_path):
-    (tmp_path / "flags").write_text(
-        "--preset=kccot\n--lr=0.1\n--bi_causal\n--mixed_sinkhorn=False\n--seed=7\n"
-    )
+    (tmp_path / "flags").write_text("--preset=kccot\n--lr=0.1\n--bi_causal\n--mixed_sinkhorn=False\n--seed=7\n")
 
     request = main.parse([f"--flagfile={tmp_path / 'flags'}", "--seed=8", "--noteacher_forcing"])
     settings = Settings.pick(resolve.for_new_run(request.flags)).flat()

@@ -34,11 +34,7 @@ def transport(cost, **options):
     with tf.GradientTape() as tape:
         tape.watch(cost)
         found = sinkhorn(cost[None], **options)
-    return {
-        "value": found.value[0],
-        "plan": found.plan[0],
-        "value_gradient": tape.gradient(found.value, cost),
-    }
+    return {"value": found.value[0], "plan": found.plan[0], "value_gradient": tape.gradient(found.value, cost)}
 
 
 def divergences(real, fake, terms):
@@ -66,9 +62,7 @@ KINDS = {
         "sigma": annealed_sigma(tensor(steps), initial=initial_sigma, rate=decay_rate, period=decay_steps)
     },
     "lr_polynomial_warmup": lambda steps, **given: {"learning_rate": WarmUp(**given)(tensor(steps))},
-    "lr_linear_warmup": lambda steps, **given: {
-        "learning_rate": exponential_decay_with_warmup(**given)(tensor(steps))
-    },
+    "lr_linear_warmup": lambda steps, **given: {"learning_rate": exponential_decay_with_warmup(**given)(tensor(steps))},
     "sinkhorn": transport,
     "cost": lambda scale, bicausal, **given: {
         "cost": causal_cost(judged("x", given), judged("y", given), scale=scale, bi_causal=bicausal)
@@ -76,9 +70,7 @@ KINDS = {
     "three_term_divergence": divergences(["x"], ["y"], ["x_y", "x_x", "y_y"]),
     "mixed_divergence": divergences(["x", "x2"], ["y", "y2"], ["x_y", "x2_y2", "x_x2", "y_y2"]),
     "martingale_penalty": lambda m, **given: {"value": martingale_penalty(tensor(m), **given)},
-    "nan_moments": lambda x, axes: dict(
-        zip(("count", "mean", "variance"), nan_moments(tensor(x), axes), strict=True)
-    ),
+    "nan_moments": lambda x, axes: dict(zip(("count", "mean", "variance"), nan_moments(tensor(x), axes), strict=True)),
     "nan_normalisation": normalisation,
 }
 
@@ -89,6 +81,4 @@ def test_reference_case(case):
 
     for name, expected in case["expected"].items():
         got, expected = np.array(found[name], "float64"), np.array(expected, "float64")
-        np.testing.assert_allclose(
-            got, expected, rtol=case["rtol"], atol=case["atol"], err_msg=name, strict=True
-        )
+        np.testing.assert_allclose(got, expected, rtol=case["rtol"], atol=case["atol"], err_msg=name, strict=True)

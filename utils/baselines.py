@@ -14,9 +14,7 @@ def baselines(context: np.ndarray, horizon: int, *, kind: str, fill: float) -> d
     before = last = mean
     for frame, seen in zip(known, valid, strict=True):
         before, last = last, np.where(seen, frame, last)
-    stills = {"last_frame": last, "context_mean": mean} | (
-        {"all_black": last * 0} if kind == "picture" else {}
-    )
+    stills = {"last_frame": last, "context_mean": mean} | ({"all_black": last * 0} if kind == "picture" else {})
     found = {name: np.broadcast_to(frame, (horizon, *frame.shape)) for name, frame in stills.items()}
     if len(context) > 1 and min(last.shape[:2]) > 1:
         found["optical_flow"] = extrapolate(before, last, horizon)
@@ -37,7 +35,5 @@ def extrapolate(before: np.ndarray, last: np.ndarray, horizon: int) -> np.ndarra
     frames = []
     for _ in range(horizon):
         source = source + sample(back)
-        frames.append(
-            np.stack([sample(np.ascontiguousarray(plane)) for plane in np.moveaxis(last, -1, 0)], -1)
-        )
+        frames.append(np.stack([sample(np.ascontiguousarray(plane)) for plane in np.moveaxis(last, -1, 0)], -1))
     return np.stack(frames)

@@ -12,15 +12,7 @@ import numpy as np
 WINDOW = 7
 MOST_DECIBELS = 100
 _CELLS = (-3, -2, -1)
-_BEST_IS = {
-    "mse": min,
-    "mse_pixel": min,
-    "mae": min,
-    "mae_pixel": min,
-    "psnr": max,
-    "ssim": max,
-    "ssim_openstl": max,
-}
+_BEST_IS = {"mse": min, "mse_pixel": min, "mae": min, "mae_pixel": min, "psnr": max, "ssim": max, "ssim_openstl": max}
 
 
 def _ratio(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
@@ -56,26 +48,20 @@ class Truth:
             "mse_pixel": _ratio(squares, self.counts),
             "mae": _ratio(distances * cells, self.counts),
             "mae_pixel": _ratio(distances, self.counts),
-            "psnr": _ratio(
-                -10 * np.log10(np.maximum(relative, 10 ** (-MOST_DECIBELS / 10))) * scored, scored
-            ),
+            "psnr": _ratio(-10 * np.log10(np.maximum(relative, 10 ** (-MOST_DECIBELS / 10))) * scored, scored),
             **self._ssim(masked),
         }
         if max(forecast.shape[1:3]) > 1:
             scores["sharpness"] = _ratio(self._neighbour_energy(masked), self._roughness)
         for threshold in self._thresholds:
             said, seen = ((frames >= np.float32(threshold)) & self.valid for frames in (forecast, self._raw))
-            scores[f"csi_{threshold:g}"] = _ratio(
-                (said & seen).sum(axis=_CELLS), (said | seen).sum(axis=_CELLS)
-            )
+            scores[f"csi_{threshold:g}"] = _ratio((said & seen).sum(axis=_CELLS), (said | seen).sum(axis=_CELLS))
         return scores
 
     def score_ensemble(self, samples: np.ndarray) -> dict[str, dict[str, np.ndarray]]:
         """The scores of samples [S,T,H,W,C], by each way of taking them together."""
         each, count = [self.score(sample) for sample in samples], len(samples)
-        found = {
-            "sample_mean": {name: np.mean([scores[name] for scores in each], axis=0) for name in each[0]}
-        }
+        found = {"sample_mean": {name: np.mean([scores[name] for scores in each], axis=0) for name in each[0]}}
         if count == 1:
             return found
         mean = samples.mean(axis=0, dtype="float64")
@@ -90,9 +76,7 @@ class Truth:
         distances, skill = found["sample_mean"]["mae_pixel"][0], found["ensemble_mean"]["mse_pixel"][0]
         spread = sum(np.square(sample - mean) for sample in samples) / (count - 1) * (count + 1) / count
         found["ensemble"] = {
-            "crps": _ratio(
-                distances - np.sum(pairs, _CELLS, where=self.valid) / (count * (count - 1)), self.counts
-            ),
+            "crps": _ratio(distances - np.sum(pairs, _CELLS, where=self.valid) / (count * (count - 1)), self.counts),
             "spread_skill": _ratio(np.sum(spread, _CELLS, where=self.valid), skill),
         }
         return found
@@ -109,9 +93,7 @@ class Truth:
         for name, data_range in self._ssim_ranges.items():
             c1, c2 = (0.01 * data_range) ** 2, (0.03 * data_range) ** 2
             local = (product + c1) * (covariance + c2) / ((powers + c1) * (variances + c2))
-            scores[name] = _ratio(
-                (local * self._whole).sum(axis=_CELLS) / np.maximum(windows, 1), windows > 0
-            )
+            scores[name] = _ratio((local * self._whole).sum(axis=_CELLS) / np.maximum(windows, 1), windows > 0)
         return scores
 
     def _neighbour_energy(self, frames: np.ndarray) -> np.ndarray:

@@ -17,9 +17,7 @@ class Series(NamedTuple):
     futures: Mapping[str, np.ndarray]  # A panel each, such as "real" and "predicted": [S,horizon,D]
 
 
-def plot_series(
-    series: Sequence[Series], *, caption: str, labels: Sequence[str] = (), rows: int = 6
-) -> Image.Image:
+def plot_series(series: Sequence[Series], *, caption: str, labels: Sequence[str] = (), rows: int = 6) -> Image.Image:
     """A row for each of at most `rows` dimensions, evenly spread, and each series' panels side by side."""
     count = series[0].context.shape[1]
     dimensions = np.linspace(0, count - 1, min(count, rows)).round().astype(int)
@@ -28,20 +26,13 @@ def plot_series(
     figure = Figure((width, height), dpi=100)
     margins = {"left": 0.8 / width, "right": 0.99, "top": 1 - 0.85 / height, "bottom": 0.5 / height}
     grid = figure.subplots(
-        len(dimensions),
-        len(panels),
-        sharex=True,
-        sharey="row",
-        squeeze=False,
-        gridspec_kw=margins | {"wspace": 0.05},
+        len(dimensions), len(panels), sharex=True, sharey="row", squeeze=False, gridspec_kw=margins | {"wspace": 0.05}
     )
     for row, dimension in zip(grid, dimensions, strict=True):
         row[0].set_ylabel(labels[dimension] if labels else f"x{dimension + 1}", parse_math=False)
         for axes, (one, title) in zip(row, panels, strict=True):
             context, futures = one.context[:, dimension], one.futures[title][:, :, dimension]
-            axes.plot(
-                np.arange(1 - len(context), 1), context, ".-", color=CONTEXT, markersize=3, label="context"
-            )
+            axes.plot(np.arange(1 - len(context), 1), context, ".-", color=CONTEXT, markersize=3, label="context")
             joined = np.c_[np.full(len(futures), context[-1]), futures]
             lines = axes.plot(joined.T, color=FORECAST, linewidth=1.2, alpha=1 if len(futures) == 1 else 0.65)
             lines[0].set_label("future")

@@ -10,8 +10,8 @@ from typing import Any
 
 @functools.cache
 def tensorflow() -> Any:
-    """The `tensorflow` module. Set TF_CPP_MIN_LOG_LEVEL yourself to see its messages."""
-    if "tensorflow" in sys.modules or "TF_CPP_MIN_LOG_LEVEL" in os.environ:
+    """The `tensorflow` module. Set TF_CPP_MIN_LOG_LEVEL=0 to see its messages."""
+    if "tensorflow" in sys.modules or os.environ.get("TF_CPP_MIN_LOG_LEVEL") == "0":
         import tensorflow as tf
 
         return tf

@@ -100,16 +100,12 @@ def sheet(strips: Sequence[Strip], *, context: int, caption: str, palette: Palet
             for column, time in enumerate(times):
                 # Every row has the same context, so it is drawn once.
                 if time >= context or number == 0:
-                    canvas.put(
-                        left + column * canvas.pitch[0], y, frames[time], _colour(label, time, context)
-                    )
+                    canvas.put(left + column * canvas.pitch[0], y, frames[time], _colour(label, time, context))
             y += canvas.pitch[1]
     return image
 
 
-def animation(
-    strips: Sequence[Strip], *, context: int, caption: str, palette: Palette
-) -> Iterator[Image.Image]:
+def animation(strips: Sequence[Strip], *, context: int, caption: str, palette: Palette) -> Iterator[Image.Image]:
     """A picture for each time, with a row for each clip."""
     canvas, labels = _Canvas(strips, palette), list(strips[0].rows)
     length, top = len(strips[0].rows[labels[0]]), 3 * _LINE + 8
@@ -125,9 +121,7 @@ def animation(
         for column, label in enumerate(labels):
             canvas.text(x := _MARGIN + column * pitch, 2 * _LINE + 8, label)
             for row, strip in enumerate(strips):
-                canvas.put(
-                    x, top + row * canvas.pitch[1], strip.rows[label][time], _colour(label, time, context)
-                )
+                canvas.put(x, top + row * canvas.pitch[1], strip.rows[label][time], _colour(label, time, context))
         yield image
 
 
@@ -141,13 +135,9 @@ def save_animation(images: Iterator[Image.Image], path: Path) -> None:
     first = next(images)
     with replacing(path) as partial:
         if path.suffix.lower() == ".gif":
-            first.save(
-                partial, save_all=True, append_images=images, duration=1000 // _FRAMES_A_SECOND, loop=0
-            )
+            first.save(partial, save_all=True, append_images=images, duration=1000 // _FRAMES_A_SECOND, loop=0)
             return
-        writer = cv2.VideoWriter(
-            str(partial.absolute()), cv2.VideoWriter.fourcc(*"mp4v"), _FRAMES_A_SECOND, first.size
-        )
+        writer = cv2.VideoWriter(str(partial.absolute()), cv2.VideoWriter.fourcc(*"mp4v"), _FRAMES_A_SECOND, first.size)
         if not writer.isOpened():
             raise UserError(f"OpenCV cannot write {path}. Try .gif, or another folder.")
         writer.write(cv2.cvtColor(np.asarray(first), cv2.COLOR_RGB2BGR))

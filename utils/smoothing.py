@@ -15,7 +15,8 @@ def gaussian_weights(radius: int, sigma: Tensor) -> Tensor:
     offsets = np.arange(-radius, radius + 1, dtype="float32")
     # Below this width every weight but the middle one is exactly 0, so sigma 0 needs no branch.
     width = ops.maximum(ops.cast(sigma, "float32"), 1e-3)
-    return ops.softmax(-0.5 * ops.square(offsets / width))
+    weights = ops.exp(-0.5 * ops.square(offsets / width))
+    return weights / ops.sum(weights)
 
 
 def annealed_sigma(step: Tensor, *, initial: float, rate: float, period: int) -> Tensor:

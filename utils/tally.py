@@ -37,7 +37,7 @@ def _summarise(sums: np.ndarray, *, root: bool) -> dict[str, Any]:
     values = np.sqrt(values) if root else values
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
         table = np.r_[values[:1], np.nanquantile(values[1:], [0.025, 0.975], axis=0)].T
-    overall, *leads = np.where(np.isfinite(table), table, None).tolist()  # type: ignore[call-overload]
+    overall, *leads = ([value if np.isfinite(value) else None for value in row] for row in table.tolist())
     return {
         "value": overall[0],
         "interval": overall[1:],

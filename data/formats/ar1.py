@@ -28,9 +28,7 @@ def read(options: DataOptions) -> Corpus:
 
 def recover(series: np.ndarray, *, stride: int = 1) -> dict[str, Any]:
     """Fits the process to series [N,T,DIMENSIONS] by least squares, beside its true values at this stride."""
-    before, after = (
-        part.reshape(-1, DIMENSIONS).astype("float64") for part in (series[:, :-1], series[:, 1:])
-    )
+    before, after = (part.reshape(-1, DIMENSIONS).astype("float64") for part in (series[:, :-1], series[:, 1:]))
     coefficients = (before * after).sum(0) / (before**2).sum(0)
     noise = np.cov(after - coefficients * before, rowvar=False)
     products = np.outer(COEFFICIENTS, COEFFICIENTS)

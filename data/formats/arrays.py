@@ -31,15 +31,10 @@ class _Stack:
     vectors: Any
 
     def size(self, letters: str) -> int:
-        return next(
-            (self.array.shape[self.axes.index(letter)] for letter in letters if letter in self.axes), 1
-        )
+        return next((self.array.shape[self.axes.index(letter)] for letter in letters if letter in self.axes), 1)
 
     def read(self, value_range: str, sequence: int, times: np.ndarray) -> Excerpt:
-        picks = {
-            "N": sequence,
-            "T": slice(times[0], times[-1] + 1, times[1] - times[0] if len(times) > 1 else 1),
-        }
+        picks = {"N": sequence, "T": slice(times[0], times[-1] + 1, times[1] - times[0] if len(times) > 1 else 1)}
         block = self.array[tuple(picks.get(axis, slice(None)) for axis in self.axes)]
         left = self.axes.replace("N", "").replace("D", "C")
         block = block.transpose([left.index(axis) for axis in "THWC" if axis in left])
@@ -51,9 +46,7 @@ class _Stack:
             frames = (frames.astype("float32") - np.float32(low)) / np.float32(high - low)
         if self.vectors is None:
             return Excerpt(frames)
-        vectors = np.atleast_1d(self.vectors[sequence] if "N" in self.axes else self.vectors[:]).astype(
-            "float32"
-        )
+        vectors = np.atleast_1d(self.vectors[sequence] if "N" in self.axes else self.vectors[:]).astype("float32")
         return Excerpt(frames, vectors if vectors.ndim == 2 else np.tile(vectors, (self.size("T"), 1)))
 
 
@@ -69,12 +62,8 @@ def read(options: DataOptions, *, by_rank: dict[int, str] | None = None) -> Corp
     stacks = [stack for path in files for stack in _stacks(path, survey, options, by_rank or {})]
     if extra:
         if len(stacks) != 1:
-            raise UserError(
-                "--conditioning goes with a single array. Otherwise store `actions` in each file."
-            )
-        stacks = [
-            dataclasses.replace(stacks[0], vectors=next(iter(open_arrays(extra, options).values()), None))
-        ]
+            raise UserError("--conditioning goes with a single array. Otherwise store `actions` in each file.")
+        stacks = [dataclasses.replace(stacks[0], vectors=next(iter(open_arrays(extra, options).values()), None))]
     for stack in stacks:
         _check(stack, stacks[0], options)
     extents = [
@@ -86,21 +75,16 @@ def read(options: DataOptions, *, by_rank: dict[int, str] | None = None) -> Corp
     series = "H" not in first.axes
     stated = options.value_range or (PHYSICAL if series else None)
     value_range = value_range_of([stack.array.dtype for stack in stacks], extent, stated, name=survey.path)
-    meaning = (
-        "physical values" if value_range == PHYSICAL else f"pictures from {value_range.replace(',', ' to ')}"
-    )
+    meaning = "physical values" if value_range == PHYSICAL else f"pictures from {value_range.replace(',', ' to ')}"
     note = (
         f"{first.name}: {first.array.dtype} {tuple(first.array.shape)} read as {first.axes} (--axes); values "
         f"{extent.low:g} to {extent.high:g}{' with gaps' * extent.gaps} read as {meaning} (--value_range)."
     )
     parts = [
-        Part(s.name, np.full(s.size("N"), s.size("T")), functools.partial(s.read, value_range), s.split)
-        for s in stacks
+        Part(s.name, np.full(s.size("N"), s.size("T")), functools.partial(s.read, value_range), s.split) for s in stacks
     ]
     kind = "series" if series else "field" if value_range == PHYSICAL else "picture"
-    return Corpus(
-        parts=parts, kind=kind, masked=extent.gaps, actions=True, value_range=value_range, notes=[note]
-    )
+    return Corpus(parts=parts, kind=kind, masked=extent.gaps, actions=True, value_range=value_range, notes=[note])
 
 
 def _stacks(path: Path, survey: Survey, options: DataOptions, by_rank: dict[int, str]) -> list[_Stack]:
@@ -134,9 +118,7 @@ def _stacks(path: Path, survey: Survey, options: DataOptions, by_rank: dict[int,
 def _check(stack: _Stack, first: _Stack, options: DataOptions) -> None:
     check_frame(stack.path, stack.size("H"), stack.size("W"), stack.size("CD"))
     if (stack.size("CD"), "H" in stack.axes) != (first.size("CD"), "H" in first.axes):
-        raise UserError(
-            f"{stack.name} has the shape {stack.array.shape}, unlike {first.name}: {first.array.shape}."
-        )
+        raise UserError(f"{stack.name} has the shape {stack.array.shape}, unlike {first.name}: {first.array.shape}.")
     if (stack.vectors is None) != (first.vectors is None) and options.conditioned:
         raise UserError(f"Only one of {first.name} and {stack.name} has actions.")
     if stack.vectors is not None and (options.conditioned or options.conditioning):

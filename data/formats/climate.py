@@ -3,7 +3,7 @@
 import collections
 import functools
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -34,11 +34,9 @@ def read(options: DataOptions) -> Corpus:
     survey = Survey(options)
     shards = survey.require(SHARD, "TFRecord files", options.dataset)
     if len(folders := {path.parent.name for path in shards}) > 1:
-        raise UserError(
-            f"{survey.path} holds several sets: {', '.join(sorted(folders))}. Point --data at one."
-        )
+        raise UserError(f"{survey.path} holds several sets: {', '.join(sorted(folders))}. Point --data at one.")
     indexes = [Index(path, "climate", _scan, options) for path in shards]
-    places = collections.defaultdict(list)
+    places: dict[Any, list[np.ndarray]] = collections.defaultdict(list)
     for number, index in enumerate(indexes):
         table, split = index.table[:], split_named([index.path.name]) or ""
         corners, which = np.unique(np.c_[table["corner"], table["sizes"][:, :2]], axis=0, return_inverse=True)
@@ -76,9 +74,7 @@ def _read(indexes: list[Index], sequences: list[_Frames], sequence: int, times: 
     frames, maps, stamps = [], [], []
     for file, number in zip(sequences[sequence].files[times], sequences[sequence].rows[times], strict=True):
         row = indexes[file].rows(number)[0]
-        label, coarse, elevation, lat, lon = (
-            np.frombuffer(b, "<f4") for b in indexes[file].blobs(row["fields"])
-        )
+        label, coarse, elevation, lat, lon = (np.frombuffer(b, "<f4") for b in indexes[file].blobs(row["fields"]))
         size = len(lat), len(lon)
         upsampled = framing.resize(coarse.reshape(1, *row["sizes"][3:]), size)[0]
         frames.append(label.reshape(*size, -1))

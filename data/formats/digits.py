@@ -12,13 +12,7 @@ from data.corpus import SPLITS, Corpus
 from data.motion import moving_parts
 from data.options import DataOptions
 
-_FONTS = (
-    "DejaVuSans-Bold",
-    "DejaVuSans-BoldOblique",
-    "DejaVuSansMono-Bold",
-    "DejaVuSerif-Bold",
-    "STIXGeneralBol",
-)
+_FONTS = ("DejaVuSans-Bold", "DejaVuSans-BoldOblique", "DejaVuSansMono-Bold", "DejaVuSerif-Bold", "STIXGeneralBol")
 _SIDE = 56
 
 

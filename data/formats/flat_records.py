@@ -26,13 +26,9 @@ def read(options: DataOptions) -> Corpus:
     shards = survey.require(SHARD, "TFRecord files", options.dataset)
     indexes = [Index(path, "flat", _scan, options) for path in shards]
     count = int(indexes[0].rows(0)["frame"][0, 1]) // 4
-    shape = (
-        numbers(options.record_shape, flag="record_shape") if options.record_shape else _PUBLISHED.get(count)
-    )
+    shape = numbers(options.record_shape, flag="record_shape") if options.record_shape else _PUBLISHED.get(count)
     if not shape or len(shape) != 4:
-        raise UserError(
-            f"{shards[0]} holds {count} floats a record and no shape. Pass --record_shape=H,T,W,C."
-        )
+        raise UserError(f"{shards[0]} holds {count} floats a record and no shape. Pass --record_shape=H,T,W,C.")
     height, length, width, channels = map(int, shape)
     check_frame("--record_shape", height, width, channels)
 
@@ -47,9 +43,7 @@ def read(options: DataOptions) -> Corpus:
             raise UserError(f"{index.path} has a record of {wrong.pop() // 4} floats, which is not {shape}.")
         lengths, split = np.full(len(index.lengths), length), split_named([index.path.name])
         parts.append(Part(survey.name(index.path), lengths, functools.partial(read_clip, index), split))
-    note = (
-        f"Records read as H,T,W,C = {height},{length},{width},{channels} (--record_shape); alpha is dropped."
-    )
+    note = f"Records read as H,T,W,C = {height},{length},{width},{channels} (--record_shape); alpha is dropped."
     return Corpus(parts=parts, notes=[note])
 
 

@@ -30,9 +30,7 @@ def read(options: DataOptions) -> Corpus:
         size = _size(files[0])
         for path in files:
             if _size(path) != size:
-                raise UserError(
-                    f"{path} is {_size(path)}, but {files[0].name} in the same sequence is {size}."
-                )
+                raise UserError(f"{path} is {_size(path)}, but {files[0].name} in the same sequence is {size}.")
         split = split_of_folders(folder.relative_to(survey.root).parts)
         parts.append(Part(survey.name(folder), [len(files)], functools.partial(_read, files, size), split))
     return Corpus(parts=parts, kind="flow", masked=True, labels=["u", "v"])

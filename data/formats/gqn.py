@@ -6,11 +6,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from data.corpus import Corpus, Excerpt, Part, split_named
-from data.decoding import decode_images
 from data.options import DataOptions
 from data.records import Index, Record
 from data.survey import SHARD, Survey
 from utils.errors import UserError
+from utils.quiet import tensorflow
 
 # Frames in a record. Only `mazes` is video; the others are views of a still scene in no particular order.
 SETS = {
@@ -41,9 +41,7 @@ def read(options: DataOptions) -> Corpus:
         split = split_named([path.parent.name])
         parts.append(Part(survey.name(path), index.lengths, functools.partial(_read, index), split))
     parts.sort(key=lambda part: part.split != "train")
-    notes = [
-        f"{name} holds views of still scenes, whose order means nothing." for name in names if name != "mazes"
-    ]
+    notes = [f"{name} holds views of still scenes, whose order means nothing." for name in names if name != "mazes"]
     return Corpus(parts=parts, notes=notes)
 
 
@@ -58,4 +56,13 @@ def _scan(records: Iterator[Record]) -> Iterator[dict[str, np.ndarray]]:
 
 def _read(index: Index, sequence: int, times: np.ndarray) -> Excerpt:
     rows = index.rows(sequence)
-    return Excerpt(decode_images(index.blobs(rows["frame"][times]), index.path), rows["camera"])
+    return Excerpt(decode_views(index.blobs(rows["frame"][times]), index.path), rows["camera"])
+
+
+def decode_views(blobs: list[bytes], name: object) -> np.ndarray:
+    """With the decoder that DeepMind's reader uses. OpenCV's gives pixels up to 1.5 levels brighter on average."""
+    tf = tensorflow()
+    try:
+        return np.stack([tf.io.decode_jpeg(blob, 3).numpy() for blob in blobs])
+    except (tf.errors.InvalidArgumentError, ValueError):
+        raise UserError(f"{name} holds views that are corrupt or differ in size.") from None

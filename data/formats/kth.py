@@ -29,9 +29,7 @@ def read(options: DataOptions) -> Corpus:
     for path in files:
         name = path.stem.lower().removesuffix("_uncomp")
         split = "train" if int(name[6:8]) <= _LAST_TRAINING_PERSON else "test"
-        reels.append(
-            Footage(name, [path], functools.partial(video_frames, path), split, ranges=ranges.get(name))
-        )
+        reels.append(Footage(name, [path], functools.partial(video_frames, path), split, ranges=ranges.get(name)))
     corpus = read_footage(reels, options, channels=1)
     if unlisted := sum(reel.ranges is None for reel in reels):
         corpus.notes.append(

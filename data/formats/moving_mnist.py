@@ -36,12 +36,8 @@ def read(options: DataOptions) -> Corpus:
     if not (len(train) and len(test)):
         raise UserError(f"{survey.path} holds too few digits to keep training, validation and test apart.")
     glyphs = {"train": train, "validation": validation} | ({} if published else {"test": test})
-    parts = moving_parts(glyphs, options, digits=2) + [
-        _test_array(path, options, "test") for path in published[:1]
-    ]
-    return Corpus(
-        parts=parts, notes=["Digits: " + ", ".join(f"{len(g)} {split}" for split, g in glyphs.items())]
-    )
+    parts = moving_parts(glyphs, options, digits=2) + [_test_array(path, options, "test") for path in published[:1]]
+    return Corpus(parts=parts, notes=["Digits: " + ", ".join(f"{len(g)} {split}" for split, g in glyphs.items())])
 
 
 def _digit_sets(survey: Survey, options: DataOptions) -> list[np.ndarray]:
@@ -71,9 +67,7 @@ def _read_idx(path: Path) -> np.ndarray:
     except (EOFError, zlib.error, gzip.BadGzipFile, struct.error):
         raise UserError(f"{path} is empty, truncated or corrupt.") from None
     if len(pixels) != count * height * width:
-        raise UserError(
-            f"{path} is truncated or corrupt: its header promises {count} digits of {height}x{width}."
-        )
+        raise UserError(f"{path} is truncated or corrupt: its header promises {count} digits of {height}x{width}.")
     return np.frombuffer(pixels, "uint8").reshape(count, height, width)
 
 

@@ -46,10 +46,7 @@ def read(options: DataOptions) -> Corpus:
     parts = []
     for path in shards:
         scan = functools.partial(_scan, len(bounds), contexts)
-        index, split = (
-            Index(path, ["particles", len(bounds), contexts], scan, options),
-            split_named([path.name]),
-        )
+        index, split = (Index(path, ["particles", len(bounds), contexts], scan, options), split_named([path.name]))
         parts.append(Part(path.name, index.lengths, functools.partial(read_trajectory, index), split))
     parts.sort(key=lambda part: part.split != "train")
     return Corpus(parts=parts, notes=["3D particles are seen along z."] if len(bounds) == 3 else [])
@@ -77,10 +74,7 @@ def _scan(dimensions: int, contexts: int, records: Iterator[Record]) -> Iterator
         )
         if not steps or any(len(step) != 4 * dimensions * len(types) for step in steps):
             raise UserError(f"{record} has no positions that fit {len(types)} particles in {dimensions}D.")
-        columns = {
-            "frame": record.locate(steps),
-            "types": record.locate([types.tobytes()]).repeat(len(steps), 0),
-        }
+        columns = {"frame": record.locate(steps), "types": record.locate([types.tobytes()]).repeat(len(steps), 0)}
         if contexts:
             if len(b"".join(context)) != 4 * contexts * len(steps):
                 raise UserError(f"{record} has no step_context of {contexts} values for each step.")
@@ -104,5 +98,5 @@ def draw(positions: np.ndarray, types: np.ndarray, size: framing.Size) -> np.nda
                 share = (1 - np.abs(rows - row)) * (1 - np.abs(columns - column))
                 np.add.at(mass, (np.arange(len(mass))[:, None], *cells), share.astype("float32"))
         cover = np.stack([cv2.GaussianBlur(frame, (0, 0), sigma) for frame in mass]) * (2 * np.pi * sigma**2)
-        frames += np.minimum(cover, 1)[..., None] * (np.float32(COLOURS.get(kind, (255,) * 3)) - frames)
+        frames += np.minimum(cover, 1)[..., None] * (np.array(COLOURS.get(kind, (255,) * 3), "float32") - frames)
     return frames.round().astype("uint8")

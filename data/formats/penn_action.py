@@ -39,6 +39,4 @@ def _split(folder: Path) -> str:
         # The flag is 1 or -1, never 0.
         return "train" if loadmat(str(label), variable_names=["train"])["train"].item() > 0 else "test"
     except (OSError, ValueError, KeyError, IndexError, matlab.MatReadError):
-        raise UserError(
-            f"{label} is missing, corrupt or lacks the `train` flag that gives the split."
-        ) from None
+        raise UserError(f"{label} is missing, corrupt or lacks the `train` flag that gives the split.") from None

@@ -69,12 +69,8 @@ def _cached_frame(path: Path, options: DataOptions) -> tuple[MappedArray, Mapped
             raise UserError(f"{path} is truncated or corrupt, or has no {_IMAGE}.") from None
         text = np.ravel(stated.get("calibration_formulas", "GEO=0.01*PV")).astype(str)[0]
         if not (formula := _FORMULA.fullmatch(text.strip())) or counts.dtype not in (np.uint8, np.uint16):
-            raise UserError(
-                f"{path} holds {counts.dtype} values calibrated by {text!r}, which is not KNMI's form."
-            )
-        codes = [
-            np.ravel(stated.get(f"calibration_{key}", 65535))[0] for key in ("missing_data", "out_of_image")
-        ]
+            raise UserError(f"{path} holds {counts.dtype} values calibrated by {text!r}, which is not KNMI's form.")
+        codes = [np.ravel(stated.get(f"calibration_{key}", 65535))[0] for key in ("missing_data", "out_of_image")]
         used, counts = np.unique(counts, return_inverse=True)
         values = np.where(np.isin(used, codes), np.nan, used * float(formula[1]) + float(formula[2] or 0))
         np.save(folder / "counts.npy", counts.astype(np.min_scalar_type(len(used))))

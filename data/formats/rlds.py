@@ -24,16 +24,12 @@ def read(options: DataOptions) -> Corpus:
     shards = survey.require(SHARD, "TFRecord files", options.dataset)
     if len(folders := {path.parent for path in shards}) > 1:
         raise UserError(f"{survey.path} holds {len(folders)} data sets or versions. Point --data at one.")
-    kinds = cached_json(
-        shards[:1], "rlds kinds", lambda: _kinds(next(records(shards[0])).features()), options
-    )
+    kinds = cached_json(shards[:1], "rlds kinds", lambda: _kinds(next(records(shards[0])).features()), options)
 
     def under(top: str, kind: str) -> list[str]:
         return [key for key in kinds if f"{key}/".startswith(f"{top}/") and kinds[key] == kind]
 
-    observed = pick_observation(
-        under("steps/observation", "image"), under("steps/observation", "number"), options
-    )
+    observed = pick_observation(under("steps/observation", "image"), under("steps/observation", "number"), options)
     actions = under("steps/action", "number")
     values = [
         choose(key, under("episode_metadata", "number"), flag="episode_values", where=survey.path)
@@ -72,9 +68,7 @@ def _scan(
         if observed.camera:
             columns = {"frame": record.locate(features.values(observed.camera))}
         else:
-            columns = {
-                "state": np.hstack([features.array(key, (steps, -1)) for key in observed.states], dtype="f4")
-            }
+            columns = {"state": np.hstack([features.array(key, (steps, -1)) for key in observed.states], dtype="f4")}
         vectors = [features.array(key, (steps, -1)) for key in actions]
         vectors += [features.array(key, (1, -1)).repeat(steps, 0) for key in values]
         yield columns | ({"vectors": np.hstack(vectors, dtype="float32")} if vectors else {})

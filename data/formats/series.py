@@ -30,25 +30,17 @@ def read(options: DataOptions) -> Corpus:
     files = files or survey.require(".*" if survey.path.is_file() else _TABLE, "CSV files or arrays", None)
     parts, facts = [], []
     for path in files:
-        folder = cached(
-            [path], ["table", options.columns], functools.partial(_convert, path, options), options
-        )
+        folder = cached([path], ["table", options.columns], functools.partial(_convert, path, options), options)
         facts.append(json.loads((folder / "facts.json").read_text()))
         if facts[-1]["labels"] != facts[0]["labels"]:
-            raise UserError(
-                f"{path} has the columns {facts[-1]['labels']}, unlike {files[0].name}. Try --columns."
-            )
+            raise UserError(f"{path} has the columns {facts[-1]['labels']}, unlike {files[0].name}. Try --columns.")
         lengths = facts[-1]["lengths"]
         read_rows = functools.partial(_read, MappedArray(folder / "values.npy"), np.cumsum([0, *lengths]))
         split = split_of_folders([path.stem, *path.relative_to(survey.root).parts])
         parts.append(Part(survey.name(path), lengths, read_rows, split))
     labels, unused = facts[0]["labels"], facts[0]["unused"]
-    note = f"Columns {', '.join(labels)} (--columns)" + (
-        f"; left out {', '.join(unused)}." if unused else "."
-    )
-    return Corpus(
-        parts=parts, kind="series", masked=any(f["gaps"] for f in facts), labels=labels, notes=[note]
-    )
+    note = f"Columns {', '.join(labels)} (--columns)" + (f"; left out {', '.join(unused)}." if unused else ".")
+    return Corpus(parts=parts, kind="series", masked=any(f["gaps"] for f in facts), labels=labels, notes=[note])
 
 
 def _convert(path: Path, options: DataOptions, folder: Path) -> None:

@@ -34,9 +34,7 @@ class _Keys(NamedTuple):
 
 
 _TRAJECTORY = _Keys("observation", "action", "step_type", "next_step_type")
-_TRANSITION = _Keys(
-    "time_step/observation", "action_step/action", "time_step/step_type", "next_time_step/step_type"
-)
+_TRANSITION = _Keys("time_step/observation", "action_step/action", "time_step/step_type", "next_time_step/step_type")
 
 
 def recognises(survey: Survey) -> bool:
@@ -88,13 +86,10 @@ def read_spec(shard: Path, options: DataOptions) -> dict[str, Leaf]:
 
 def _leaves(value: Any, path: tuple[str, ...]) -> Iterator[tuple[str, Leaf]]:
     kind = value.WhichOneof("kind") or ""
-    inner = getattr(value, kind, None)
+    inner: Any = getattr(value, kind, None)
     children: Any = ()
     if kind.endswith("tensor_spec_value"):
-        yield (
-            "/".join(path),
-            Leaf([dim.size for dim in inner.shape.dim], tensorflow().as_dtype(inner.dtype).name),
-        )
+        yield ("/".join(path), Leaf([dim.size for dim in inner.shape.dim], tensorflow().as_dtype(inner.dtype).name))
     elif kind in ("list_value", "tuple_value"):
         children = enumerate(inner.values)
     elif kind == "dict_value":

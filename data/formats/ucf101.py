@@ -28,23 +28,17 @@ def read(options: DataOptions) -> Corpus:
             text = path.read_text(encoding="utf-8-sig", errors="replace")
             listed |= dict.fromkeys(re.findall(_FILE, text.lower()), split)
         elif options.ucf_split != 1:
-            raise UserError(
-                f"--ucf_split={options.ucf_split} needs ucfTrainTestlist/{name}, a separate download."
-            )
+            raise UserError(f"--ucf_split={options.ucf_split} needs ucfTrainTestlist/{name}, a separate download.")
     reels, notes = [], []
     for path in files:
         name = path.name.lower()
         group = name.rsplit("_", 1)[0]
         by_number = "test" if int(group[-2:]) in _TEST_GROUPS_OF_SPLIT_1 else "train"
         reels.append(
-            Footage(
-                path.name, [path], functools.partial(video_frames, path), listed.get(name, by_number), group
-            )
+            Footage(path.name, [path], functools.partial(video_frames, path), listed.get(name, by_number), group)
         )
     if unlisted := sum(path.name.lower() not in listed for path in files):
-        notes.append(
-            f"{unlisted} videos are in no list; of those, groups 01-07 are for testing, as in split 1."
-        )
+        notes.append(f"{unlisted} videos are in no list; of those, groups 01-07 are for testing, as in split 1.")
     corpus = read_footage(reels, options)
     corpus.notes.extend(notes)
     return corpus

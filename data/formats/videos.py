@@ -30,9 +30,7 @@ def read(options: DataOptions) -> Corpus:
         survey.require(IMAGE, "videos or images", options.dataset)
 
     def footage(path: Path, files: list[Path], frames: "functools.partial[Iterator]") -> Footage:
-        return Footage(
-            survey.name(path), files, frames, split_of_folders(path.relative_to(survey.root).parts)
-        )
+        return Footage(survey.name(path), files, frames, split_of_folders(path.relative_to(survey.root).parts))
 
     reels = [footage(path, [path], functools.partial(video_frames, path)) for path in videos]
     folders = collections.defaultdict(list)
@@ -42,9 +40,7 @@ def read(options: DataOptions) -> Corpus:
     for folder in [folder for folder in folders if folder not in {path.parent for path in videos}]:
         images = folders[folder]
         if _are_strips(images, options):
-            reels += [
-                footage(p, [p], functools.partial(strip_frames, p, options.strip_width)) for p in images
-            ]
+            reels += [footage(p, [p], functools.partial(strip_frames, p, options.strip_width)) for p in images]
         else:
             reels.append(footage(folder, images, functools.partial(image_frames, images)))
     corpus = read_footage(reels, options)

@@ -39,9 +39,7 @@ class Warp(Generator):
         depth, wide, pixels = 4 * options.g_filter_size, 8 * options.g_filter_size, CELL**2
         self.pairs = min(_MATCHED_PAIRS, layout.context - 1)
         hidden: dict[str, Any] = {"activation": "leaky_relu", "norm": True}
-        self.embed = Conv(
-            options, layout.context * pixels * self.inputs + 3 * self.pairs + 2, depth, **hidden
-        )
+        self.embed = Conv(options, layout.context * pixels * self.inputs + 3 * self.pairs + 2, depth, **hidden)
         self.downs = [Conv(options, inputs, wide, size=3, stride=2, **hidden) for inputs in (depth, wide)]
         self.blocks = [Conv(options, wide, wide, size=3, **hidden) for _ in self.downs]
         self.ups = [Conv(options, wide, outputs, **hidden) for outputs in (wide, depth)]
@@ -81,13 +79,7 @@ class Warp(Generator):
             x = skip + cut(ops.repeat(ops.repeat(up(x), 2, axis=2), 2, axis=3), *skip.shape[2:4])
         memory = self.mix(x)
         push, priority, gain = ops.split(ops.cast(self.start(memory), "float32"), [2, 3], axis=-1)
-        return [
-            frames[:, -1:],
-            place,
-            priority,
-            ops.cast(memory, "float32"),
-            velocity * (1 + gain) + push,
-        ], ()
+        return [frames[:, -1:], place, priority, ops.cast(memory, "float32"), velocity * (1 + gain) + push], ()
 
     def decode(self, features: list[Tensor], noise: Tensor, state: Any) -> tuple[Tensor, Any]:
         last, place, priority, memory, velocity, *known = features
@@ -99,9 +91,7 @@ class Warp(Generator):
         states = []
         for drive in zip(*(ops.unstack(part[:, :, None], axis=1) for part in drives), strict=True):
             where = ops.clip(place + state.offset * per_pixel, -4, 4)
-            thought = self.think(
-                state.memory, where, state.velocity / 2, *(spread(part, memory) for part in drive)
-            )
+            thought = self.think(state.memory, where, state.velocity / 2, *(spread(part, memory) for part in drive))
             states.append(state := _advance(state, self.act(thought)))
         memories, _, offsets = (ops.concatenate(parts, axis=1) for parts in zip(*states, strict=True))
         frames, patches = _move(last, priority, offsets)
@@ -115,9 +105,7 @@ class Warp(Generator):
             return inputs[..., :channels]
         frames = ops.unstack(inputs[..., :channels], axis=1)
         for time in range(1, len(frames)):
-            frames[time] = ops.where(
-                inputs[:, time, :, :, channels : 2 * channels] > 0, frames[time], frames[time - 1]
-            )
+            frames[time] = ops.where(inputs[:, time, :, :, channels : 2 * channels] > 0, frames[time], frames[time - 1])
         return ops.stack(frames, axis=1)
 
     def _match(self, frames: Tensor) -> Tensor:
@@ -133,9 +121,7 @@ def _advance(state: Particles, action: Tensor) -> Particles:
     depth = state.memory.shape[-1]
     change, gain, push = ops.split(ops.cast(action, "float32"), [depth, depth + 2], axis=-1)
     gain = _MOST_GAIN * ops.tanh(math.atanh(1 / _MOST_GAIN) + gain)
-    memory, velocity = (
-        ops.clip(x, -_LIMIT, _LIMIT) for x in (state.memory + change, state.velocity * gain + push)
-    )
+    memory, velocity = (ops.clip(x, -_LIMIT, _LIMIT) for x in (state.memory + change, state.velocity * gain + push))
     return Particles(memory, velocity, state.offset + velocity)
 
 

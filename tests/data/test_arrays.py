@@ -205,9 +205,7 @@ def test_moving_mnist_keeps_digits_apart_and_moves_them_by_the_recipe(tmp_path):
     path.write_bytes(gzip.compress(struct.pack(">4I", 2051, 100, 28, 28) + digits.tobytes()))
     found = source(tmp_path, digits=1, horizon=18)
 
-    clips = {
-        split: found.clips(found.windows(split), range(40)).frames[..., 0] for split in ("validation", "test")
-    }
+    clips = {split: found.clips(found.windows(split), range(40)).frames[..., 0] for split in ("validation", "test")}
     train = found.training_clips(range(40), seed=0).frames[..., 0]
 
     used = [np.round(frames.max((1, 2, 3)) * 255) for frames in (train, *clips.values())]
@@ -226,16 +224,12 @@ def test_the_published_test_array_is_time_first(tmp_path):
 
     found = source(tmp_path)
 
-    np.testing.assert_allclose(
-        found.clips(found.windows("test"), [2]).frames[0, ..., 0] * 255, clips[:, 2], atol=1e-4
-    )
+    np.testing.assert_allclose(found.clips(found.windows("test"), [2]).frames[0, ..., 0] * 255, clips[:, 2], atol=1e-4)
 
 
 def test_turning_digits_share_their_context_with_straight_ones_and_go_both_ways():
     def travel(turn):
-        frames = (
-            Source(DataOptions(dataset="digits", turn=turn)).training_clips(range(40), seed=0).frames[..., 0]
-        )
+        frames = Source(DataOptions(dataset="digits", turn=turn)).training_clips(range(40), seed=0).frames[..., 0]
         centres = (frames.sum(2) + 1j * frames.sum(3)) @ np.arange(64) / frames.sum((2, 3))
         return np.diff(centres)
 

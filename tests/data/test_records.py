@@ -16,15 +16,9 @@ ACTIONS = np.arange(120, dtype="float32").reshape(30, 4)
 def bair(path, *, prepared=False):
     cameras = {"image_aux1": noise(30, 64, 64, 3), "image_main": noise(30, 64, 64, 3, seed=1)}
     if prepared:
-        example = {name: [encoded(frame) for frame in frames] for name, frames in cameras.items()} | {
-            "action": ACTIONS
-        }
+        example = {name: [encoded(frame) for frame in frames] for name, frames in cameras.items()} | {"action": ACTIONS}
     else:
-        example = {
-            f"{t}/{name}/encoded": [frames[t].tobytes()]
-            for name, frames in cameras.items()
-            for t in range(30)
-        }
+        example = {f"{t}/{name}/encoded": [frames[t].tobytes()] for name, frames in cameras.items() for t in range(30)}
         example |= {f"{time}/action": action for time, action in enumerate(ACTIONS)}
     return records(path, [example] * 2), cameras
 
@@ -78,23 +72,15 @@ def test_data_reader_reads_each_gqn_set_from_the_shards_present(tmp_path, monkey
     }
     records(tmp_path / name / "test" / "007-of-120.tfrecord", [scene] * 2)
     reader, decoded = data.DataReader(name, 3, tmp_path, "test", 8), []
-    decode = gqn.decode_images
-    monkeypatch.setattr(
-        gqn, "decode_images", lambda blobs, name: decoded.append(len(blobs)) or decode(blobs, name)
-    )
+    decode = gqn.decode_views
+    monkeypatch.setattr(gqn, "decode_views", lambda blobs, name: decoded.append(len(blobs)) or decode(blobs, name))
 
     batches = list(reader.provide_dataset(4, cameras=True))
 
     assert decoded == [3] * (2 * (length // 3))
     np.testing.assert_allclose(batches[0].frames[1] * 255, numbered(3, 8, 8, start=3), atol=3)
     np.testing.assert_allclose(batches[0].vectors[0, 0], [1, 2, 3, 1, 0, 0, 1], atol=1e-6)
-    assert next(iter(data.DataReader(name, 1, tmp_path, "test").provide_dataset(1))).shape == (
-        1,
-        1,
-        16,
-        16,
-        3,
-    )
+    assert next(iter(data.DataReader(name, 1, tmp_path, "test").provide_dataset(1))).shape == (1, 1, 16, 16, 3)
 
 
 def test_flat_records_hold_frames_side_by_side_and_lose_their_alpha(tmp_path):
@@ -118,27 +104,16 @@ def test_climate_frames_are_ordered_by_time_grouped_by_place_and_cut_at_gaps(tmp
             "lat": lat - np.arange(4),
             "lon": np.arange(6),
         }
-        sizes = {
-            "hr_h": 4,
-            "hr_w": 6,
-            "hr_d": 1,
-            "lr_h": 2,
-            "lr_w": 3,
-            "lr_d": 1,
-            "time": day * 86_400 * 10**9,
-        }
+        sizes = {"hr_h": 4, "hr_w": 6, "hr_d": 1, "lr_h": 2, "lr_w": 3, "lr_d": 1, "time": day * 86_400 * 10**9}
         return {key: [value.astype("float32").tobytes()] for key, value in fields.items()} | sizes
 
     days = [7, 2, 9, 0, 3, 6, 1, 8]
     found = source(
-        records(tmp_path / "test_2015.tfrecords", [frame(d, lat) for d in days for lat in (100, 200)]),
-        conditioned=True,
+        records(tmp_path / "test_2015.tfrecords", [frame(d, lat) for d in days for lat in (100, 200)]), conditioned=True
     )
 
     clips = found.clips(windows := found.windows("test", every_frame=True), range(len(windows)))
-    assert clips.frames[:, :, 1, 1, 0].tolist() == [
-        [start + day for day in range(4)] for start in (100, 106, 200, 206)
-    ]
+    assert clips.frames[:, :, 1, 1, 0].tolist() == [[start + day for day in range(4)] for start in (100, 106, 200, 206)]
     assert clips.maps[1, :, 2, 2].tolist() == [[-day, 7] for day in (6, 7, 8, 9)]
     assert clips.mask.mean() == pytest.approx(23 / 24)
 
@@ -164,10 +139,7 @@ def agent_records(path, types, *, compress=False, state="float64"):
         "next_step_type": leaf("int32"),
     }
     spec = StructuredValue(
-        named_tuple_value={
-            "name": "Trajectory",
-            "values": [{"key": k, "value": v} for k, v in fields.items()],
-        }
+        named_tuple_value={"name": "Trajectory", "values": [{"key": k, "value": v} for k, v in fields.items()]}
     )
     records(path.with_name(f"{path.name}.spec"), [spec])
     steps = [
@@ -180,9 +152,7 @@ def agent_records(path, types, *, compress=False, state="float64"):
             else [np.array([time, 1], state).tobytes()],
             "action": time,
         }
-        for time, (now, following, frame) in enumerate(
-            zip(types, [*types[1:], 0], numbered(len(types)), strict=True)
-        )
+        for time, (now, following, frame) in enumerate(zip(types, [*types[1:], 0], numbered(len(types)), strict=True))
     ]
     return records(path, steps)
 
@@ -242,16 +212,12 @@ def test_rlds_lists_its_cameras_and_conditions_on_actions_and_episode_values(tmp
 
 
 def test_particles_are_drawn_by_type_with_y_up(tmp_path):
-    (tmp_path / "metadata.json").write_text(
-        json.dumps({"bounds": [[1, 3], [1, 3]], "dim": 2, "context_mean": [0]})
-    )
+    (tmp_path / "metadata.json").write_text(json.dumps({"bounds": [[1, 3], [1, 3]], "dim": 2, "context_mean": [0]}))
     lists = {"position": [np.float32([[1, 3], [3, 1]])] * 4, "step_context": np.float32([4, 5, 6, 7])}
     trajectory = tf.train.SequenceExample(
         context={"feature": {"particle_type": feature([np.int64([5, 6]).tobytes()])}},
         feature_lists={
-            "feature_list": {
-                key: {"feature": [feature([s.tobytes()]) for s in steps]} for key, steps in lists.items()
-            }
+            "feature_list": {key: {"feature": [feature([s.tobytes()]) for s in steps]} for key, steps in lists.items()}
         },
     )
 
@@ -259,8 +225,6 @@ def test_particles_are_drawn_by_type_with_y_up(tmp_path):
 
     frame = clip.frames[0, 0] * 255
     np.testing.assert_allclose(
-        [frame[0, 0], frame[-1, -1], frame[-1, 0]],
-        [particles.COLOURS[5], particles.COLOURS[6], (0, 0, 0)],
-        atol=1,
+        [frame[0, 0], frame[-1, -1], frame[-1, 0]], [particles.COLOURS[5], particles.COLOURS[6], (0, 0, 0)], atol=1
     )
     assert clip.vectors.ravel().tolist() == [4, 5, 6, 7]

@@ -67,11 +67,7 @@ def test_fields(cli, samples, path, shape, missing, mean):
 def test_sequences(samples, path, sequences, frames, channels):
     found = source(samples / path)
 
-    assert (len(found.stated), found.stated["stop"].sum(), found.layout.channels) == (
-        sequences,
-        frames,
-        channels,
-    )
+    assert (len(found.stated), found.stated["stop"].sum(), found.layout.channels) == (sequences, frames, channels)
 
 
 def test_kth_ranges_and_persons(samples):

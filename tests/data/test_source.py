@@ -16,9 +16,7 @@ from utils.scaling import Scaling
 
 def counting(lengths, split=None, **options):
     """Each frame holds 1000 times its sequence's number plus its own."""
-    part = Part(
-        "p", lengths, lambda n, times: Excerpt(np.float32(1000 * n + times).reshape(-1, 1, 1, 1)), split
-    )
+    part = Part("p", lengths, lambda n, times: Excerpt(np.float32(1000 * n + times).reshape(-1, 1, 1, 1)), split)
     return Source(DataOptions(**{"context": 2, "horizon": 2} | options), Corpus(parts=[part], kind="field"))
 
 
@@ -40,8 +38,7 @@ def test_every_epoch_visits_every_clip_once(count, seed, epoch):
 
 def test_the_order_changes_with_epoch_and_seed():
     orders = [
-        [shuffled(100 * epoch + p, 100, seed=seed) for p in range(100)]
-        for epoch, seed in ((0, 0), (1, 0), (0, 1))
+        [shuffled(100 * epoch + p, 100, seed=seed) for p in range(100)] for epoch, seed in ((0, 0), (1, 0), (0, 1))
     ]
 
     assert np.abs(np.corrcoef([range(100), *orders]) - np.eye(4)).max() < 0.35
@@ -55,9 +52,7 @@ def test_splits_share_nothing_and_windows_stay_inside_their_sequence(lengths, st
     clips = [frames_of(found, split, every_frame=True) for split in SPLITS]
 
     for a, b in itertools.combinations(clips, 2):
-        assert not set((a if usable == 1 else a // 1000).ravel()) & set(
-            (b if usable == 1 else b // 1000).ravel()
-        )
+        assert not set((a if usable == 1 else a // 1000).ravel()) & set((b if usable == 1 else b // 1000).ravel())
     for clip in np.concatenate(clips):
         assert np.diff(clip).tolist() == [stride] * 3
         assert clip[-1] % 1000 < lengths[clip[0] // 1000]
@@ -128,8 +123,6 @@ def test_cropping_keeps_the_middle_without_squashing():
     wide = noise(4, 6, 12, 3)
     corpus = Corpus(parts=[Part("p", [4], lambda _, times: Excerpt(wide[times]))])
 
-    clip = Source(DataOptions(context=2, horizon=2, height=6, width=6, fit="crop"), corpus).training_clips(
-        [0], seed=0
-    )
+    clip = Source(DataOptions(context=2, horizon=2, height=6, width=6, fit="crop"), corpus).training_clips([0], seed=0)
 
     np.testing.assert_allclose(clip.frames[0] * 255, wide[:, :, 3:9], atol=1e-4)

@@ -16,9 +16,7 @@ def as_bytes(clip):
 
 
 def test_a_clip_from_frame_137_equals_those_frames_of_a_full_decode(tmp_path):
-    path = video(
-        tmp_path / "a [1] %03d видео 雨.mp4", noise(160, 32, 48, 3) // 64 + numbered(160, 32, 48) // 2, "mp4v"
-    )
+    path = video(tmp_path / "a [1] %03d видео 雨.mp4", noise(160, 32, 48, 3) // 64 + numbered(160, 32, 48) // 2, "mp4v")
     found = source(path, stride=3)
 
     clip = found.clips(found.windows("all", every_frame=True), [137])
@@ -86,9 +84,7 @@ def test_a_cut_video_is_refused_alone_and_skipped_among_others(tmp_path, suffix,
 
 def test_frames_are_in_natural_order_among_stray_files(tmp_path):
     for number, frame in enumerate(numbered(12)):
-        (tmp_path / f"{'fF'[number % 2]}rame{number}.{('png', 'PNG', 'jpg')[number % 3]}").write_bytes(
-            encoded(frame)
-        )
+        (tmp_path / f"{'fF'[number % 2]}rame{number}.{('png', 'PNG', 'jpg')[number % 3]}").write_bytes(encoded(frame))
     for stray in (".DS_Store", "Thumbs.db", "._frame1.png", "notes.txt"):
         (tmp_path / stray).write_text("junk")
 
@@ -162,9 +158,7 @@ def test_ucf101_follows_its_lists_and_keeps_groups_together(tmp_path):
         video(tmp_path / "UCF-101" / "HandstandPushups" / name, numbered(4))
     (lists := tmp_path / "ucfTrainTestlist").mkdir()
     (lists / "testlist02.txt").write_text("".join(f"HandstandPushups/{name}\r\n" for name in names[2:4]))
-    (lists / "trainlist02.txt").write_text(
-        "".join(f"HandstandPushups/{name} 37\r\n" for name in names[:2] + names[4:])
-    )
+    (lists / "trainlist02.txt").write_text("".join(f"HandstandPushups/{name} 37\r\n" for name in names[:2] + names[4:]))
 
     for number, test in ((1, [0, 1]), (2, [2, 3])):
         found = source(tmp_path / "UCF-101", ucf_split=number)

@@ -13,9 +13,9 @@ from tests.making import SMALL
 def exported(cli, run, *flags, **inputs):
     cli("export", f"--run={run}", "--output=model", *flags)
     inputs = {"horizon": 2, "samples": 1, "seed": 1} | inputs
-    return tf.saved_model.load("model").signatures["serving_default"](
-        **{k: tf.constant(v) for k, v in inputs.items()}
-    )["frames"]
+    return tf.saved_model.load("model").signatures["serving_default"](**{k: tf.constant(v) for k, v in inputs.items()})[
+        "frames"
+    ]
 
 
 def test_a_field_with_gaps_trains_on_patches_and_predicts_whole_maps_in_its_own_units(cli):
@@ -24,9 +24,7 @@ def test_a_field_with_gaps_trains_on_patches_and_predicts_whole_maps_in_its_own_
     np.save("kelvin.npy", field)
     np.save("hotter.npy", field[1:3] + 50)
 
-    cli(
-        "--data=kelvin.npy", *SMALL, "--fit=patch", "--height=12", "--steps=3", "--log_scale=100", "--run=run"
-    )
+    cli("--data=kelvin.npy", *SMALL, "--fit=patch", "--height=12", "--steps=3", "--log_scale=100", "--run=run")
     cli("evaluate", "--run=run", "--thresholds=280")
     Path("kelvin.npy").unlink()
     cli("predict", "--run=run", "--input=hotter.npy", "--output=out.npy", "--samples=4", "--quantiles=0.25,1")
@@ -37,13 +35,9 @@ def test_a_field_with_gaps_trains_on_patches_and_predicts_whole_maps_in_its_own_
     assert scores["baselines"]["last_frame"]["csi_280"]["value"] == 1
     assert future.shape == (1, 4, 2, 20, 30, 1)
     assert future.max() > 330
+    np.testing.assert_allclose(np.load("out.quantiles.npy")[0], np.quantile(future[0], [0.25, 1], axis=0), rtol=1e-5)
     np.testing.assert_allclose(
-        np.load("out.quantiles.npy")[0], np.quantile(future[0], [0.25, 1], axis=0), rtol=1e-5
-    )
-    np.testing.assert_allclose(
-        exported(cli, "run", "--height=20", "--width=30", context=field[None, 1:3] + 50),
-        future[:, :1],
-        rtol=1e-4,
+        exported(cli, "run", "--height=20", "--width=30", context=field[None, 1:3] + 50), future[:, :1], rtol=1e-4
     )
 
 
@@ -75,9 +69,7 @@ def test_actions_steer_the_future_in_predict_and_export(cli):
 
 
 def test_ar1_is_recovered(cli):
-    out = cli(
-        "--dataset=ar1", "--context=2", "--horizon=10", "--steps=500", "--lr=0.01", "--lr_decay_steps=200"
-    ).out
+    out = cli("--dataset=ar1", "--context=2", "--horizon=10", "--steps=500", "--lr=0.01", "--lr_decay_steps=200").out
 
     fit = json.loads(Path("trained/ar1/evaluation.json").read_text())["ar1"]["recovered"]
     assert fit["coefficients"] == pytest.approx(np.linspace(0.1, 0.9, 10), abs=0.1)
@@ -92,7 +84,5 @@ def test_climate_predictions_keep_their_place_and_time(cli, samples):
     cli("predict", "--run=trained/climate", f"--input={data / 'test_2015.tfrecords'}", "--output=out.npy")
 
     with np.load("out.coordinates.npz") as coordinates:
-        assert coordinates["time"].astype("datetime64[D]").astype(str).tolist() == [
-            ["2015-01-15", "2015-01-16"]
-        ]
+        assert coordinates["time"].astype("datetime64[D]").astype(str).tolist() == [["2015-01-15", "2015-01-16"]]
         assert np.load("out.npy").shape[3:5] == (coordinates["lat"].size, coordinates["lon"].size) == (40, 60)

@@ -13,6 +13,7 @@ from jobs.run_folder import Config
 
 HOSTILE = "<img src=x onerror=alert(1)> & 雨 #{{7*7}}"
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+READ_BACK = "--allow-file-access-from-files"  # Only the tests read pixels back from a canvas.
 PIXELS = "tiles => tiles.map(c => Array.from(c.getContext('2d').getImageData(0, 0, c.width, c.height).data))"
 
 
@@ -22,7 +23,7 @@ def visit():
         pytest.skip("needs chromium")
     trouble = []
     with sync_playwright() as driver:
-        page = driver.chromium.launch(executable_path=browser, args=QUIET).new_page(offline=True)
+        page = driver.chromium.launch(executable_path=browser, args=[*QUIET, READ_BACK]).new_page(offline=True)
         for event in ("pageerror", "dialog", "requestfailed"):
             page.on(event, lambda what: trouble.append(what))
 

@@ -41,9 +41,7 @@ def test_a_run_folder_holds_what_the_manual_says(trained):
     assert lines[-1].keys() >= {"loss", "lr", "sigma", "marginal_error", "plan_diagonal", "validation_mse"}
     assert {value.tag for event in events for value in event.summary.value} >= {"loss", "samples"}
     assert Image.open(trained / "images" / "step-00000006.gif").n_frames == 4
-    assert Checkpoints(trained).pick("best").best_error == min(
-        line.get("validation_mse", 9) for line in lines
-    )
+    assert Checkpoints(trained).pick("best").best_error == min(line.get("validation_mse", 9) for line in lines)
     assert json.loads((trained / "evaluation.json").read_text())["split"] == "validation"
 
 
@@ -93,16 +91,15 @@ class StandIn:
         self.events.append(("save", step))
 
 
-@pytest.mark.parametrize(
-    ("number", "status"), [(signal.SIGTERM, 75), (signal.SIGUSR1, 75), (signal.SIGINT, 130)]
-)
-def test_a_signal_finishes_the_step_and_saves(number, status):
+@pytest.mark.parametrize(("number", "status"), [(signal.SIGTERM, 75), (signal.SIGUSR1, 75), (signal.SIGINT, 130)])
+def test_a_signal_ends_the_start_up_at_once_and_training_after_its_step(number, status):
     both, plan = StandIn(lambda: signal.raise_signal(number)), RunOptions(steps=9, save_every=2, log_every=2)
 
     with Stopper(None) as stopper:
-        outcome = run_steps(
-            both, iter(range(9)), both, done=0, plan=plan, team=Team(timeout=1), stopper=stopper
-        )
+        with pytest.raises(SystemExit, match=str(status)):
+            signal.raise_signal(number)
+        stopper.start()
+        outcome = run_steps(both, iter(range(9)), both, done=0, plan=plan, team=Team(timeout=1), stopper=stopper)
 
     assert (outcome.step, outcome.stop.status) == (3, status)
     assert both.events == [("log", 1), ("log", 2), ("save", 2), ("save", 3)]
@@ -111,9 +108,7 @@ def test_a_signal_finishes_the_step_and_saves(number, status):
 def test_a_non_finite_loss_stops_the_run_and_keeps_the_last_good_state(cli):
     np.save("a.npy", noise(8, 4, 8, 8, 1) + 300.0)
 
-    cli(
-        "--data=a.npy", "--model=series_lstm", *SMALL, "--lr=1e30", "--warmup=0", error="not finite at step 2"
-    )
+    cli("--data=a.npy", "--model=series_lstm", *SMALL, "--lr=1e30", "--warmup=0", error="not finite at step 2")
 
     with np.load(newest(Path("trained/arrays"))) as state:
         assert state["step"] == 1
@@ -216,9 +211,7 @@ def test_pictures_and_checkpoints_stay_bounded(tmp_path):
 
     steps = sorted(int(path.stem[5:]) for path in tmp_path.glob("images/*"))
     assert steps == [320, 640, 960, 1280, 1600, 1920, 2000]
-    assert [path.stem for path in Checkpoints(tmp_path).paths()] == [
-        f"step-0000{step}" for step in (1980, 1990, 2000)
-    ]
+    assert [path.stem for path in Checkpoints(tmp_path).paths()] == [f"step-0000{step}" for step in (1980, 1990, 2000)]
 
 
 def test_without_a_terminal_progress_is_a_line_now_and_then(capsys, monkeypatch):

@@ -36,8 +36,7 @@ def test_a_video_frames_and_an_array_continue_alike_from_their_last_frames(predi
         Image.fromarray(frame[..., 0]).resize((32, 32), Image.Resampling.NEAREST).save(f"frames/{number}.png")
 
     first, *others = (
-        predict(source, "--horizon=37", "--samples=3", "--seed=5")
-        for source in ("context.npy", "a.avi", "frames")
+        predict(source, "--horizon=37", "--samples=3", "--seed=5") for source in ("context.npy", "a.avi", "frames")
     )
 
     assert (first.shape, first.dtype) == ((1, 3, 37, 16, 16, 1), np.float32)
@@ -82,21 +81,14 @@ def test_19_clips_are_scored_once_alike_at_any_batch_size_from_their_context_alo
 
     for size in (1, 8, 32):
         out = cli(
-            "evaluate",
-            f"--run={trained}",
-            "--data=clips.npy",
-            f"--batch_size={size}",
-            "--samples=2",
-            "--output=s.json",
+            "evaluate", f"--run={trained}", "--data=clips.npy", f"--batch_size={size}", "--samples=2", "--output=s.json"
         ).out
         found.append(json.loads(Path("s.json").read_text()))
 
     errors = np.square(predict("contexts.npy", "--samples=2") - truth[:, None]).sum((3, 4, 5))
     for scores in found:
         assert scores["clips"] == 19
-        assert scores["model"]["sample_mean"]["mse"]["by_lead"] == pytest.approx(
-            errors.mean((0, 1)), rel=1e-5
-        )
+        assert scores["model"]["sample_mean"]["mse"]["by_lead"] == pytest.approx(errors.mean((0, 1)), rel=1e-5)
         assert scores["model"]["best_of_n"]["mse"]["interval"] == pytest.approx(
             found[0]["model"]["best_of_n"]["mse"]["interval"], rel=1e-5
         )

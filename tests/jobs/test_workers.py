@@ -12,14 +12,7 @@ from jobs import workers
 from tests.making import TINY, metrics, newest, start
 from utils.errors import UserError
 
-RUN = [
-    *TINY,
-    "--log_every=1",
-    "--model=patch_lstm",
-    "--mixed_sinkhorn",
-    "--objective=cot+mse",
-    "--clip_norm=1",
-]
+RUN = [*TINY, "--log_every=1", "--model=patch_lstm", "--mixed_sinkhorn", "--objective=cot+mse", "--clip_norm=1"]
 
 
 @pytest.fixture
@@ -75,12 +68,7 @@ def test_a_run_moves_between_worker_counts_and_keeps_one_processs_losses(cli, la
 @pytest.mark.parametrize("victim", [0, 1])
 def test_when_one_worker_dies_the_other_exits_and_leaves_a_checkpoint(launch, tmp_path, victim):
     processes = launch(
-        f"--run={tmp_path}",
-        "--steps=100000",
-        "--save_every=2",
-        "--objective=mse",
-        "--model=series_lstm",
-        timeout=45,
+        f"--run={tmp_path}", "--steps=100000", "--save_every=2", "--objective=mse", "--model=series_lstm", timeout=45
     )
     train_past(3, tmp_path, processes)
 

@@ -23,9 +23,7 @@ def test_reordering_either_batch_changes_nothing(bi_causal):
     x, y = batch(0), batch(1)
     x2, y2 = (Judged(*(tf.gather(part, [3, 0, 4, 1, 2]) for part in side)) for side in (x, y))
 
-    values = [
-        float(divergence([a], [b], bi_causal=bi_causal, **LOSS).value) for a, b in ((x, y), (x2, y), (x, y2))
-    ]
+    values = [float(divergence([a], [b], bi_causal=bi_causal, **LOSS).value) for a, b in ((x, y), (x2, y), (x, y2))]
 
     assert values == pytest.approx([values[0]] * 3, abs=1e-5)
 
@@ -47,9 +45,7 @@ def test_the_plan_converges_to_that_of_pot_and_reports_how_far_it_is():
 
     early, late = (sinkhorn(cost, epsilon=0.3, iterations=count) for count in (1, 300))
 
-    expected = ot.sinkhorn(
-        ot.unif(6), ot.unif(4), cost[0].numpy().astype("float64"), 0.3, method="sinkhorn_log"
-    )
+    expected = ot.sinkhorn(ot.unif(6), ot.unif(4), cost[0].numpy().astype("float64"), 0.3, method="sinkhorn_log")
     np.testing.assert_allclose(late.plan[0], expected, atol=1e-5)
     assert float(early.marginal_error[0]) == pytest.approx(np.abs(np.sum(early.plan[0], 1) - 1 / 6).sum())
     assert late.marginal_error[0] < 1e-5 < 1e-2 < early.marginal_error[0]
@@ -75,9 +71,7 @@ def test_distances_between_similar_bright_clips_are_accurate():
 def test_no_tensor_holds_every_pair_of_clips():
     side = Judged(tf.TensorSpec((16, 4, 100)), *[tf.TensorSpec((16, 4, 2))] * 2)
 
-    graph = (
-        tf.function(lambda x, y: divergence([x], [y], **LOSS).value).get_concrete_function(side, side).graph
-    )
+    graph = tf.function(lambda x, y: divergence([x], [y], **LOSS).value).get_concrete_function(side, side).graph
 
     assert max(t.shape.num_elements() or 0 for op in graph.get_operations() for t in op.outputs) == 16 * 400
 

@@ -33,9 +33,7 @@ def state(trained):
 
 
 def test_the_published_step_has_the_losses_and_gradients_of_the_plain_one():
-    ours = learner(
-        **PRESETS["kccot"] | {"z_channels": 4, "kernel": "3d", "sigma_decay_rate": 1.0, "warmup": 0}
-    )
+    ours = learner(**PRESETS["kccot"] | {"z_channels": 4, "kernel": "3d", "sigma_decay_rate": 1.0, "warmup": 0})
     theirs = plain.Trainer((16, 16, 1), context=2, sigma=5.0, unit=2, noise=4)
     networks = {
         "generator": [theirs.generator.encoder, theirs.generator.decoder],
@@ -47,10 +45,8 @@ def test_the_published_step_has_the_losses_and_gradients_of_the_plain_one():
         network, layer, part = name.split("/")
         layers = {one.name: one for model in networks[network] for one in model.layers}
         found = layers.get(f"{layer}_norm", layers[layer]) if part in ("scale", "offset") else layers[layer]
-        twins[name] = next(
-            w for w in found.weights if w.name == {"scale": "gamma", "offset": "beta"}.get(part, part)
-        )
-        twins[name].assign(weight)
+        twins[name] = next(w for w in found.weights if w.name == {"scale": "gamma", "offset": "beta"}.get(part, part))
+        twins[name].assign(tf.reshape(weight, twins[name].shape))
     draws = [noise.normal((4, 2, 1, 1, 4), noise.key(1, noise.TRAINING, 1, number)) for number in (1, 0)]
 
     found, expected = ours.update(Clip(FRAMES), 1), theirs.step(tf.constant(FRAMES), *draws)
@@ -62,18 +58,14 @@ def test_the_published_step_has_the_losses_and_gradients_of_the_plain_one():
     for player, optimizer in zip(("critics", "generator"), theirs.optimizers, strict=True):
         names = [name for name in twins if name.startswith(player[:6])]
         means = [ours.state[f"adam_{player}/mean/{name}"].numpy().ravel() for name in names]
-        wanted = [
-            optimizer._momentums[optimizer._get_variable_index(twins[name])].numpy().ravel() for name in names
-        ]
+        wanted = [optimizer._momentums[optimizer._get_variable_index(twins[name])].numpy().ravel() for name in names]
         assert np.linalg.norm(np.concatenate(means) - np.concatenate(wanted)) < 0.01 * np.linalg.norm(
             np.concatenate(wanted)
         )
 
 
 def test_a_step_is_one_update_and_one_tick_and_a_failed_step_is_none():
-    trained = learner(
-        kernel="3d", init_sigma=2.0, sigma_decay_rate=0.5, sigma_decay_steps=1, lr=0.004, warmup=4
-    )
+    trained = learner(kernel="3d", init_sigma=2.0, sigma_decay_rate=0.5, sigma_decay_steps=1, lr=0.004, warmup=4)
 
     found = [trained.update(Clip(FRAMES), step) for step in (1, 2, 3)]
     before = state(trained)
@@ -126,12 +118,7 @@ def test_every_option_of_the_loss_acts(option):
 
 def test_real_and_generated_clips_are_both_smoothed():
     trained = learner(
-        objective="mse",
-        kernel="3d",
-        init_sigma=2.0,
-        sigma_decay_rate=1.0,
-        model="patch_lstm",
-        teacher_forcing=True,
+        objective="mse", kernel="3d", init_sigma=2.0, sigma_decay_rate=1.0, model="patch_lstm", teacher_forcing=True
     )
     # With the gate shut, each prediction is the frame before it.
     trained.weights["generator/out/bias"].assign(np.full(32, -100))
@@ -139,9 +126,7 @@ def test_real_and_generated_clips_are_both_smoothed():
 
     loss = trained.update(Clip(FRAMES), 1)["loss"]
 
-    assert loss == pytest.approx(
-        np.square(KernelSmoothing()(copied - FRAMES, 2.0))[:, 2:].sum() / 8, rel=1e-4
-    )
+    assert loss == pytest.approx(np.square(KernelSmoothing()(copied - FRAMES, 2.0))[:, 2:].sum() / 8, rel=1e-4)
 
 
 @pytest.mark.parametrize("model", ["warp", "patch_lstm"])
@@ -155,9 +140,7 @@ def test_missing_cells_reach_no_loss_or_gradient(model):
     for filler in (0, np.nan):
         for name, variable in trained.state.items():
             variable.assign(before[name])
-        after.append(
-            (trained.update(Clip(np.where(mask > 0, FRAMES, np.float32(filler)), mask), 1), state(trained))
-        )
+        after.append((trained.update(Clip(np.where(mask > 0, FRAMES, np.float32(filler)), mask), 1), state(trained)))
 
     np.testing.assert_equal(*after)
     assert after[0][0]["gradient_norm"] > 0
@@ -169,30 +152,31 @@ def test_missing_cells_reach_no_loss_or_gradient(model):
         ({"precision": "mixed_bfloat16"}, 0.05),
         ({"precision": "mixed_float16"}, 0.01),
         ({"xla": True}, 1e-4),
-        ({"shared_pass": True}, 0.01),
+        ({"shared_pass": True}, 1e-6),
+        ({"recompute": True}, 1e-5),
     ],
     ids=str,
 )
-def test_faster_options_take_nearly_the_same_step(options, tolerance):
-    expected, found = reference_step(), learner(**options).update(Clip(FRAMES), 1)
+def test_faster_options_take_nearly_the_same_step(options, tolerance, monkeypatch):
+    # XLA draws other noise from the same seed, and a shared pass draws once.
+    monkeypatch.setattr(noise, "normal", lambda shape, _: tf.ones(shape))
 
-    for name in ("loss", "gradient_norm"):
-        assert found[name] == pytest.approx(expected[name], rel=tolerance * (1 + 9 * (name != "loss")))
+    expected, found = first_step(), first_step(**options)
+
+    assert found["loss"] == pytest.approx(expected["loss"], rel=tolerance)
+    assert found["gradient_norm"] == pytest.approx(expected["gradient_norm"], rel=10 * tolerance)
 
 
 @functools.cache
-def reference_step():
-    return learner().update(Clip(FRAMES), 1)
+def first_step(**options):
+    return learner(**options).update(Clip(FRAMES), 1)
 
 
 def test_the_energy_score_is_lowest_at_the_true_spread():
     truth, *draws = np.random.default_rng(0).normal(size=(3, 500, 3, 1, 1, 8)).astype("float32")
     objective = EnergyScore(LAYOUT, LossOptions(), ModelOptions())
 
-    scores = [
-        objective.generator_loss(Comparison(truth, [w * d for d in draws], None)).value
-        for w in (0, 0.7, 1, 1.4)
-    ]
+    scores = [objective.generator_loss(Comparison(truth, [w * d for d in draws], None)).value for w in (0, 0.7, 1, 1.4)]
 
     assert np.argmin(scores) == 2
 

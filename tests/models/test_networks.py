@@ -42,7 +42,7 @@ def test_the_published_network_has_the_published_parameter_counts():
         pkgutil.resolve_name(CRITICS[options.critic])(layout, options),
     )
 
-    assert sum(layer.count_params() for layer in generator.encoder) == 13_334_976
+    assert sum(int(np.prod(w.shape)) for layer in generator.encoder for w in layer.weights) == 13_334_976
     assert sum(int(np.prod(w.shape)) for w in generator.weights + 2 * critic.weights) == 26_590_352
 
 
@@ -90,9 +90,9 @@ def test_frame_by_frame_equals_the_whole_sequence(name):
 
         forced = clip._replace(frames=tf.concat([clip.frames, stepwise], axis=1))
         whole = Rollout(generator, forced, teacher_forced=not generator.open_loop).draw(noise)
-        steered = Rollout(
-            generator, clip._replace(vectors=clip.vectors * np.float32([1] * 5 + [9])[:, None])
-        ).draw(noise)
+        steered = Rollout(generator, clip._replace(vectors=clip.vectors * np.float32([1] * 5 + [9])[:, None])).draw(
+            noise
+        )
 
     np.testing.assert_allclose(whole, stepwise, atol=1e-4)
     assert (np.abs(steered - stepwise).max(axis=(0, 2, 3, 4)) > 1e-4).tolist() == [False, False, True]
@@ -115,18 +115,14 @@ def test_one_set_of_weights_fits_frames_of_any_size(name, height, width):
 def test_the_tuned_path_has_the_gradients_of_the_plain_one(name, recompute):
     def gradients(generator):
         with tf.GradientTape() as tape:
-            frames = Rollout(generator, Clip(draw(2, 3, 11, 18, 2))).draw(
-                draw(2, 3, *generator.noise_shape(11, 18))
-            )
+            frames = Rollout(generator, Clip(draw(2, 3, 11, 18, 2))).draw(draw(2, 3, *generator.noise_shape(11, 18)))
             loss = tf.reduce_sum(frames * draw(*frames.shape))
         return np.concatenate([np.ravel(part) for part in tape.gradient(loss, generator.weights)])
 
     with backend.plain():
         expected = gradients(stirred(name))
 
-    assert np.linalg.norm(gradients(stirred(name, recompute=recompute)) - expected) < 1e-3 * np.linalg.norm(
-        expected
-    )
+    assert np.linalg.norm(gradients(stirred(name, recompute=recompute)) - expected) < 1e-3 * np.linalg.norm(expected)
 
 
 @pytest.mark.parametrize(("size", "inputs", "outputs"), [(1, 3, 4), (4, 3, 4), (5, 128, 512), (4, 128, 512)])
@@ -138,9 +134,7 @@ def test_every_convolution_route_agrees_with_automatic_differentiation(size, inp
     d_x, d_kernel = tape.gradient(y, [x, kernel], upstream)
 
     np.testing.assert_allclose(convolution.convolve(x, kernel, differentiable=False), y, rtol=1e-4)
-    np.testing.assert_allclose(
-        convolution.input_gradient(upstream, convolution.mirror(kernel)), d_x, rtol=1e-4
-    )
+    np.testing.assert_allclose(convolution.input_gradient(upstream, convolution.mirror(kernel)), d_x, rtol=1e-4)
     np.testing.assert_allclose(convolution.kernel_gradient(x, upstream, kernel.shape), d_kernel, rtol=1e-4)
 
 

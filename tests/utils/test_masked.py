@@ -18,9 +18,7 @@ def test_missing_entries_are_not_counted_as_zeros():
 def test_the_inverse_is_exact(training):
     layer = NanBatchNormalization(epsilon=0.5)
     layer.build(X.shape)
-    layer.set_weights(
-        [np.float32([2, -1, 3]), np.float32([1, 4, 0]), np.float32([9, 3, 0]), np.float32([2, 7, 1])]
-    )
+    layer.set_weights([np.float32([2, -1, 3]), np.float32([1, 4, 0]), np.float32([9, 3, 0]), np.float32([2, 7, 1])])
 
     restored = layer.inverse(layer(X, training=training), nan_moments(X, [0]) if training else None)
 
@@ -60,6 +58,4 @@ def test_scaling_standardises_valid_cells_and_never_clips(log_scale):
 
     seen = scaling.normalise(clip).frames[mask > 0]
     assert (seen.mean(), seen.std()) == pytest.approx((0, 1), abs=1e-5)
-    np.testing.assert_allclose(
-        scaling.restore(scaling.normalise(Clip(50 * frames)).frames), 50 * frames, rtol=1e-4
-    )
+    np.testing.assert_allclose(scaling.restore(scaling.normalise(Clip(50 * frames)).frames), 50 * frames, rtol=1e-4)

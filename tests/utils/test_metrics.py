@@ -24,17 +24,14 @@ def test_scores_agree_with_scikit_image(channels):
     pairs = list(zip(truth, forecast, strict=True))
 
     scores = {
-        name: ratio[0] / ratio[1]
-        for name, ratio in Truth(truth, data_range=1, picture=True).score(forecast).items()
+        name: ratio[0] / ratio[1] for name, ratio in Truth(truth, data_range=1, picture=True).score(forecast).items()
     }
 
     for name, span in (("ssim", 1), ("ssim_openstl", 2)):
         np.testing.assert_allclose(
             scores[name], [structural_similarity(*p, data_range=span, channel_axis=2) for p in pairs]
         )
-    np.testing.assert_allclose(
-        scores["psnr"], [peak_signal_noise_ratio(*pair, data_range=1) for pair in pairs]
-    )
+    np.testing.assert_allclose(scores["psnr"], [peak_signal_noise_ratio(*pair, data_range=1) for pair in pairs])
     np.testing.assert_allclose(scores["mse"], np.square(truth - forecast).sum((1, 2, 3)))
     np.testing.assert_allclose(scores["mae_pixel"], np.abs(truth - forecast).mean((1, 2, 3)))
 
@@ -47,9 +44,7 @@ def test_missing_cells_and_frames_reach_no_score():
 
     found = Truth(gappy, **options).score_ensemble(wild)
 
-    for forecast, scores in (
-        Truth(truth[:2, :, :12], **options).score_ensemble(samples[:, :2, :, :12]).items()
-    ):
+    for forecast, scores in Truth(truth[:2, :, :12], **options).score_ensemble(samples[:, :2, :, :12]).items():
         for name in scores.keys() - {"mse", "mae"}:
             assert value(found[forecast][name]) == pytest.approx(value(scores[name])), name
 
@@ -64,9 +59,7 @@ def test_ensemble_scores_follow_their_definitions():
     assert value(found["ensemble"]["crps"]) == pytest.approx(crps, rel=1e-5)
     assert value(found["sample_mean"]["mse_pixel"]) == pytest.approx(errors.mean())
     assert value(found["best_of_n"]["mse_pixel"]) == pytest.approx(errors.min())
-    assert value(found["ensemble_mean"]["mse_pixel"]) == pytest.approx(
-        np.square(samples.mean(0) - truth).mean()
-    )
+    assert value(found["ensemble_mean"]["mse_pixel"]) == pytest.approx(np.square(samples.mean(0) - truth).mean())
 
 
 @pytest.mark.parametrize("width", [1.0, 0.25])
@@ -85,9 +78,7 @@ def test_spread_skill_and_sharpness_are_1_for_samples_drawn_like_the_truth(width
 def test_critical_success_index():
     truth, forecast = np.float32([[0.1, 0.1, 0, 0, 2], [0.1, 0, 0.1, 0, 3]]).reshape(2, 1, 1, 5, 1)
 
-    assert (
-        value(Truth(truth, data_range=1, picture=False, thresholds=[0.1]).score(forecast)["csi_0.1"]) == 2 / 4
-    )
+    assert value(Truth(truth, data_range=1, picture=False, thresholds=[0.1]).score(forecast)["csi_0.1"]) == 2 / 4
 
 
 def test_the_interval_is_that_of_a_mean_over_clips():
@@ -98,9 +89,7 @@ def test_the_interval_is_that_of_a_mean_over_clips():
     found = tally.summary()["model"]["mse"]
 
     assert found["value"] == pytest.approx(values.mean())
-    assert found["interval"] == pytest.approx(
-        values.mean() + np.array([-1.96, 1.96]) * values.std() / 20, abs=0.04
-    )
+    assert found["interval"] == pytest.approx(values.mean() + np.array([-1.96, 1.96]) * values.std() / 20, abs=0.04)
 
 
 def test_optical_flow_carries_a_steady_drift_on():
@@ -120,9 +109,9 @@ def test_the_last_frame_looks_past_gaps():
 
 
 def test_frechet_distance_of_diagonal_gaussians():
-    assert frechet_distance(
-        np.zeros(2), np.diag([1, 0.0]), np.array([3, 4]), np.diag([9, 4.0])
-    ) == pytest.approx(25 + 4 + 4)
+    assert frechet_distance(np.zeros(2), np.diag([1, 0.0]), np.array([3, 4]), np.diag([9, 4.0])) == pytest.approx(
+        25 + 4 + 4
+    )
 
 
 def test_streamed_distances_match_those_of_whole_arrays():

@@ -41,9 +41,7 @@ def test_flow_is_coloured_by_direction_and_speed():
 @pytest.mark.parametrize(("count", "dimensions"), [(1, 1), (3, 2), (1, 11)])
 def test_series_plots_fit_any_number_of_panels_and_dimensions(tmp_path, count, dimensions):
     one = Series(
-        "$\\bad{",
-        noise(4, dimensions),
-        {"real": noise(1, 5, dimensions), "predicted": noise(3, 5, dimensions)},
+        "$\\bad{", noise(4, dimensions), {"real": noise(1, 5, dimensions), "predicted": noise(3, 5, dimensions)}
     )
 
     image = plot_series([one] * count, caption="$x")

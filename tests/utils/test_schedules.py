@@ -6,9 +6,7 @@ import pytest
 from utils import WarmUp, exponential_decay_with_warmup
 
 
-@pytest.mark.parametrize(
-    "schedule", [WarmUp(0.1, 4, 3, 0.5, power=2.0), exponential_decay_with_warmup(0.1, 4, 3, 0.5)]
-)
+@pytest.mark.parametrize("schedule", [WarmUp(0.1, 4, 3, 0.5, power=2.0), exponential_decay_with_warmup(0.1, 4, 3, 0.5)])
 def test_a_schedule_survives_json(schedule):
     text = json.dumps(keras.optimizers.schedules.serialize(schedule))
 

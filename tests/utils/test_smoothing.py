@@ -32,9 +32,7 @@ def test_agrees_with_scipy_at_any_shape(shape, mode, sigma, in_time, in_space):
 def test_clips_are_neither_rescaled_nor_coupled():
     scaled = VIDEO * np.float32([0.25, 100])[:, None, None, None, None]
 
-    np.testing.assert_allclose(
-        KernelSmoothing()(scaled, 2.0)[0], KernelSmoothing()(VIDEO, 2.0)[0] / 4, rtol=1e-5
-    )
+    np.testing.assert_allclose(KernelSmoothing()(scaled, 2.0)[0], KernelSmoothing()(VIDEO, 2.0)[0] / 4, rtol=1e-5)
 
 
 @pytest.mark.parametrize(("past_only", "first_changed"), [(True, 5), (False, 2)])
