@@ -88,7 +88,8 @@ class Source:
     @functools.cached_property
     def fingerprint(self) -> str:
         """Tells whether two data sets have the same sequences, wherever they lie."""
-        return digest([(part.name, part.split, int(np.sum(part.lengths))) for part in self.corpus.parts])
+        # Generated sequences are as long as the clips asked for.
+        return digest([(p.name, p.split, p.endless or int(np.sum(p.lengths))) for p in self.corpus.parts])
 
     def windows(self, split: str, *, every_frame: bool = False) -> Windows:
         """The clips of a split, or of `all` the data before any is held out."""

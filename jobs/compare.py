@@ -25,7 +25,7 @@ def compare(request: Request) -> None:
         raise UserError(f"--output of compare must end in .html, got {output}.")
     short = [Path(name).resolve().name for name in request.runs]
     names = short if len(set(short)) == len(short) and "truth" not in short else [f"{name}/" for name in request.runs]
-    runs = {name: Trained(Path(path).expanduser(), request) for name, path in zip(names, request.runs, strict=True)}
+    runs = {name: Trained(request, Path(path).expanduser()) for name, path in zip(names, request.runs, strict=True)}
     first = _check(runs)
     forecasters = {name: run.forecaster for name, run in runs.items()}
     clips = first.clips(default_limit=_SCORED_CLIPS)

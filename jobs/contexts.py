@@ -37,9 +37,7 @@ class Contexts:
         layout, flags = run.config.layout, request.flags
         given = {name: flags[name] for name in flags.keys() & (READING | {"stride"}) - {"conditioning"}}
         options = run.reading(given | {"data": str(request.use.input)})
-        self._options: DataOptions = dataclasses.replace(
-            options, conditioning=None, axes=flags.get("axes"), key=flags.get("key") or options.key
-        )
+        self._options: DataOptions = dataclasses.replace(options, conditioning=None, axes=flags.get("axes"))
         if options.dataset == "arrays":
             self.corpus = arrays.read(self._options, by_rank=_SERIES_AXES if layout.kind == "series" else _AXES)
         else:
@@ -68,9 +66,10 @@ class Contexts:
         if length < (needed := (count - 1) * stride + 1):
             raise UserError(f"{name} is too short: it has {length} frames, and the run needs {needed}.")
         times = length - needed + stride * np.arange(count)
-        excerpt = assembly.conform(part.read(index, times), layout, self._options, name=name)
-        if layout.kind == "series" and not excerpt.frames.shape[1:3] == (1, 1):
+        excerpt = part.read(index, times)
+        if layout.kind == "series" and excerpt.frames.shape[1:3] != (1, 1):
             raise UserError(f"{name} holds frames, and the run was trained on series.")
+        excerpt = assembly.conform(excerpt, layout, self._options, name=name)
         if self._path:
             excerpt = self._with_supplied(excerpt, number)
         elif excerpt.vectors is not None:
@@ -109,9 +108,8 @@ class Contexts:
     def _future(self, coordinates: dict[str, np.ndarray], clip: Clip) -> dict[str, np.ndarray]:
         times, found = coordinates["time"], {}
         if len(times) > 1:
-            found["time"] = times[self._config.layout.context - 1] + (times[1] - times[0]) * np.arange(
-                1, self._horizon + 1
-            )
+            leads = np.arange(1, self._horizon + 1)
+            found["time"] = times[self._config.layout.context - 1] + (times[1] - times[0]) * leads
         for name, size in zip(("lat", "lon"), clip.frames.shape[2:4], strict=True):
             if (axis := coordinates.get(name)) is not None and self._options.fit != "crop":
                 found[name] = np.interp((np.arange(size) + 0.5) * len(axis) / size - 0.5, np.arange(len(axis)), axis)

@@ -13,7 +13,7 @@ DEFAULT_SAMPLES = 8
 
 
 def evaluate(request: Request) -> None:
-    use, run = request.use, Trained(request.folder(), request)
+    use, run = request.use, Trained(request)
     thresholds = numbers(use.thresholds, flag="thresholds") if use.thresholds else ()
     if use.output and not use.output.lower().endswith(".json"):
         raise UserError(f"--output of evaluate must end in .json, got {use.output}.")

@@ -10,7 +10,7 @@ from utils.errors import UserError
 
 
 def export(request: Request) -> None:
-    run = Trained(request.folder(), request)
+    run = Trained(request)
     output = Path(request.use.output).expanduser().absolute() if request.use.output else run.folder / "export"
     ours = {"saved_model.pb", "fingerprint.pb", "variables", "assets"}
     if output.is_file() or (output.is_dir() and not {path.name for path in output.iterdir()} <= ours):

@@ -5,10 +5,10 @@ import time
 from pathlib import Path
 
 import numpy as np
-import tensorflow as tf
 
 from data.source import Source
 from jobs import gallery, review, scoring
+from jobs.board import Board
 from jobs.checkpoints import Checkpoint, Checkpoints
 from jobs.forecasting import Case, Selection, cases, select
 from jobs.loop import Outcome
@@ -37,7 +37,7 @@ class Monitor:
             print("Warning: too little data to hold any out, so pictures and scores are of training clips.")
         config.write(folder)
         self._began = time.monotonic() - self._log.rewind(self._first).get("seconds", 0)
-        self._board = tf.summary.create_file_writer(str(folder.absolute() / "log"))
+        self._board = Board(folder / "log")
         self._progress = Progress(config.settings.run.steps, done=self._first)
 
     def record(self, step: int, metrics: dict[str, float], *, log: bool, review: bool) -> None:
@@ -48,9 +48,7 @@ class Monitor:
             # A float16 step that overflowed has no gradient norm, and JSON has no infinity.
             metrics = {name: value for name, value in metrics.items() if math.isfinite(value)}
             self._log.append({"step": step, **metrics, "seconds": round(time.monotonic() - self._began, 3)})
-            with self._board.as_default(step):
-                for name, value in metrics.items():
-                    tf.summary.scalar(name, value)
+            self._board.scalars(step, metrics)
         if review:
             self._show(step)
 
@@ -67,7 +65,7 @@ class Monitor:
     def conclude(self, outcome: Outcome) -> None:
         """Scores the run briefly, and says how it did and where to look."""
         step, plan = outcome.step, self._config.settings.run
-        if step < plan.steps and step % plan.save_every:
+        if not gallery.sheet_path(self._folder, step).exists():
             self._show(step)
         result = scoring.score(
             self._clips(_CLOSING_CLIPS),
@@ -78,7 +76,7 @@ class Monitor:
             seed=plan.seed,
         )
         # Scores that the user asked for stay until the run has moved on.
-        if step > self._first or not (self._folder / "evaluation.json").exists():
+        if (review.stored_scores(self._folder) or {}).get("step") != step:
             review.publish(self._folder, self._config, result)
         if step > self._first:
             seconds = time.monotonic() - self._began
@@ -125,6 +123,5 @@ class Monitor:
         )
         # Events cannot be deleted, so pictures go to TensorBoard ever more rarely.
         if (step // plan.save_every).bit_count() <= 1 or step == plan.steps:
-            with self._board.as_default(step):
-                tf.summary.image("samples", np.asarray(sheet)[None])
+            self._board.image(step, "samples", np.asarray(sheet))
         review.write_page(self._folder, self._config)

@@ -36,7 +36,7 @@ def predict(request: Request) -> None:
     use = request.use
     if not use.input:
         raise UserError("predict needs --input: a video, a folder of frames, or an array.")
-    run = Trained(request.folder(), request)
+    run = Trained(request)
     output = Path(use.output).expanduser() if use.output else run.folder / "prediction.npy"
     suffix, layout = output.suffix.lower(), run.config.layout
     horizon, samples = request.flags.get("horizon", layout.horizon), use.samples or 1

@@ -8,7 +8,7 @@ from typing import Any
 from data import FORMATS
 from data.options import DataOptions
 from data.survey import recognise
-from jobs.presets import PRESETS
+from jobs.presets import BY_KIND, PRESETS
 from jobs.run_folder import Config
 from jobs.settings import FORMAT_FLAGS, LaunchOptions, Request, RunOptions, Settings
 from utils.errors import UserError
@@ -63,6 +63,9 @@ def for_resumed_run(request: Request, config: Config, folder: Path) -> dict[str,
         # Without --run, a shorter command is more likely a new experiment than a wish to resume.
         left_out = set(config.flags) - asked.keys() - MAY_CHANGE - {"preset", "dataset"}
         changes += [f"--{name} left out (the run has {stored[name]})" for name in sorted(left_out & stored.keys())]
+        # The plain command after a short trial asks for the whole run.
+        usual = PRESETS.get(stored["preset"]) or BY_KIND[config.layout.kind]
+        asked.setdefault("steps", max(stored["steps"], usual["steps"]))
     if changes:
         raise UserError(
             f"{folder} holds a run with other settings: {', '.join(changes)}. "

@@ -57,6 +57,11 @@ def lead_charts(rows: Mapping[str, report.Scores]) -> list[dict[str, Any]]:
     ]
 
 
+def stored_scores(folder: Path) -> dict[str, Any] | None:
+    path = folder / "evaluation.json"
+    return json.loads(path.read_bytes()) if path.exists() else None
+
+
 def publish(folder: Path, config: Config, result: Result) -> None:
     """Makes these the scores of the run folder."""
     if result.extremes:
@@ -73,8 +78,7 @@ def write_page(folder: Path, config: Config) -> None:
         paths = sorted(folder.glob(f"review/{pattern}.json"))
         return [json.loads(path.read_bytes()) | {"source": f"review/{path.stem}.png"} for path in paths]
 
-    path = folder / "evaluation.json"
-    scores = json.loads(path.read_bytes()) if path.exists() else None
+    scores = stored_scores(folder)
     rows = report.forecasts(scores) if scores else {}
     name = folder.resolve().name
     render(

@@ -20,7 +20,11 @@ MEMORY_FLAGS = "--batch_size, --samples or --horizon"
 
 
 class Trained:
-    def __init__(self, folder: Path, request: Request) -> None:
+    def __init__(self, request: Request, folder: Path | None = None) -> None:
+        """Unless it is named, the folder is the one that training with the same flags would use."""
+        if folder is None:
+            by_data = "data" in request.flags and not {"run", "preset"} & request.flags.keys()
+            folder = request.folder(recognise(DataOptions.pick(request.flags)) if by_data else None)
         self.folder, self.config, self._request = folder, Config.read(folder), request
         stored = self.config.settings.flat()
         for name, value in request.repeated.items():
@@ -56,9 +60,7 @@ class Trained:
                 stored |= {"conditioning": None, "resplit": False}
             stored |= {"dataset": dataset, "data": None}
         options = DataOptions.pick(stored | flags)
-        resolve.check_format_flags(
-            {name: flags[name] for name in flags.keys() - {"conditioning"}}, str(options.dataset)
-        )
+        resolve.check_format_flags(flags, str(options.dataset))
         if options.dataset == "arrays" and not options.value_range:
             # Values mean what they meant in training, even if these happen to lie between 0 and 1.
             known = self.config.value_range if self.config.layout.bounded else "physical"

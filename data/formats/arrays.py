@@ -92,7 +92,7 @@ def _stacks(path: Path, survey: Survey, options: DataOptions, by_rank: dict[int,
     action_keys = [key for key in arrays if key.rsplit("/", 1)[-1] in _ACTION_KEYS]
     ranks = {key: len(array.shape) for key, array in arrays.items() if key not in action_keys}
     keys = [key for key, rank in ranks.items() if rank == max(ranks.values())]
-    if options.key:
+    if options.key and "" not in arrays:
         # A last part such as `frames` takes that array from every group: demo_0/frames, demo_1/frames, ...
         keys = [key for key in arrays if f"/{key}".endswith(f"/{options.key.lstrip('/')}")]
         keys = keys or [choose(options.key, [key for key in arrays if key], flag="key", where=path)]

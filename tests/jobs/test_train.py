@@ -1,3 +1,4 @@
+import dataclasses
 import errno
 import json
 import shutil
@@ -10,11 +11,13 @@ import pytest
 import tensorflow as tf
 from PIL import Image
 
-from jobs import gallery
+import main
+from jobs import gallery, resolve
 from jobs.checkpoints import Checkpoints
 from jobs.loop import run_steps
+from jobs.presets import PRESETS
 from jobs.progress import Progress
-from jobs.run_folder import MetricsLog, locked
+from jobs.run_folder import Config, MetricsLog, locked
 from jobs.settings import RunOptions
 from jobs.stopping import Stopper
 from jobs.workers import Team
@@ -129,6 +132,14 @@ def test_a_shorter_command_does_not_resume_an_experiment_in_the_default_folder(c
     shutil.copytree(trained, "trained/quickstart")
 
     cli(error="--height left out")
+
+
+def test_the_plain_command_after_a_short_trial_asks_for_the_whole_run(trained):
+    config = dataclasses.replace(Config.read(trained), flags=["steps"])
+
+    steps = [resolve.for_resumed_run(main.parse(flags), config, trained)["steps"] for flags in ([], ["--run=x"])]
+
+    assert steps == [PRESETS["quickstart"]["steps"], 6]
 
 
 def test_a_second_job_on_a_live_folder_is_refused(cli, run):
