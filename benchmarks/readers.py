@@ -23,7 +23,8 @@ import numpy as np
 from benchmarks.timing import against, peak_gigabytes, seconds
 from data.options import DataOptions
 from data.source import Source
-from jobs.settings import Settings
+from jobs import devices
+from jobs.settings import LaunchOptions, Settings
 from utils.quiet import tensorflow
 
 _LENGTH, _BATCH = 15, 8
@@ -140,7 +141,7 @@ def speeds(samples: Path, scratch: Path) -> None:
 
 def _read_everything(data: str) -> None:
     """What a training job does with its data, without a model. TensorFlow is loaded, as it is there."""
-    tensorflow()
+    devices.prepare(LaunchOptions())
     source = _source(Path(data))
     settings = Settings.pick({}).run
     batches = source.batches(start=0, size=settings.batch_size, seed=settings.seed, scaling=source.measure_scaling())
@@ -182,5 +183,6 @@ if __name__ == "__main__":
     else:
         with tempfile.TemporaryDirectory() as temporary:
             os.environ["FOREFRAME_CACHE"] = f"{temporary}/cache"
+            devices.prepare(LaunchOptions())
             speeds(Path(sys.argv[1]).resolve(), Path(temporary))
             memory(Path(sys.argv[1]).resolve(), Path(temporary))

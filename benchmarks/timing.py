@@ -1,6 +1,6 @@
 """What the benchmarks share."""
 
-import resource
+import re
 import sys
 import time
 from collections.abc import Callable, Mapping
@@ -28,8 +28,8 @@ def in_turns(works: Mapping[str, Callable[[], object]], *, rounds: int = 6) -> d
 
 
 def peak_gigabytes() -> float:
-    """The most memory that this process has held."""
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e9 if sys.platform == "darwin" else 1e9 / 1024)
+    """The most memory that this process has held. Needs Linux. `getrusage` would count its parent's too."""
+    return int(re.findall(r"VmHWM:\s+(\d+)", Path("/proc/self/status").read_text())[0]) * 1024 / 1e9
 
 
 def against(name: str, value: float, *, at_least: float | None = None, at_most: float | None = None) -> None:

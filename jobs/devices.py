@@ -1,6 +1,8 @@
 """Starting TensorFlow on whatever the machine has."""
 
 import contextlib
+import ctypes
+import platform
 import os
 from collections.abc import Iterator
 
@@ -9,10 +11,19 @@ from utils.errors import RunError, UserError
 from utils.quiet import tensorflow
 
 
+def _keep_freed_memory() -> None:
+    """glibc hands large tensors back to the system after each step, and mapping them again is slow."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, top_pad, mmap_threshold = -1, -2, -3
+        for parameter, megabytes in ((trim_threshold, 256), (top_pad, 64), (mmap_threshold, 32)):
+            ctypes.CDLL(None).mallopt(parameter, megabytes << 20)
+
+
 def prepare(launch: LaunchOptions) -> str:
     """Sets the devices up, before any operation has run, and returns a description of them."""
     # oneDNN makes bfloat16 pay on a CPU. Fixing the choice also keeps a resumed run's arithmetic the same.
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+    _keep_freed_memory()
     tf = tensorflow()
     gpus = tf.config.get_visible_devices("GPU")
     if launch.require_gpu and not gpus:

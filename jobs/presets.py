@@ -38,9 +38,13 @@ PRESETS: dict[str, Preset] = {
     "bair": _PROTOCOL | _clips(2, 10, 64, 3) | {"dataset": "bair"},
     "mazes": _PROTOCOL | {"dataset": "gqn"},
     "moving_mnist_cpu": _clips(10, 10, 64, 1)
-    | _plan(3500, 5e-3)
-    | _annealed(3.0, half_life=250)
-    | {"dataset": "moving_mnist", "objective": "mse", "clip_norm": 100.0, "save_every": 500},
+    | _plan(4000)
+    | {"dataset": "moving_mnist", "model": "sprites", "objective": "mse", "save_every": 1000},
+    "ensemble": _clips(5, 5, 32, 1)
+    | _plan(2000)
+    | _annealed(2.0, half_life=700)
+    | {"model": "sprites", "objects": 1, "objective": "energy", "spatial_radius": 4, "clip_norm": 5.0}
+    | {"batch_size": 16, "save_every": 500},
     "kth_cpu": _clips(10, 10, 64, 1)
     | _plan(3000)
     | {"dataset": "kth", "objective": "mse", "flip": True, "save_every": 500},

@@ -16,10 +16,11 @@ from utils.errors import UserError
 # These leave the course of training alone.
 MAY_CHANGE = {"steps", "save_every", "log_every", "keep_checkpoints", "cache_dir", "recompute"}
 _CLIP_SHAPE = {"context", "horizon", "stride", "height", "width", "channels", "conditioned", "log_scale"}
-_COT_FLAGS = (
-    "cot_weight sinkhorn_eps sinkhorn_l scaling_coef reg_penalty mixed_sinkhorn bi_causal shared_pass "
-    "critic d_filter_size d_state_size"
-)
+_TERM_FLAGS = {
+    "cot": "cot_weight sinkhorn_eps sinkhorn_l scaling_coef reg_penalty mixed_sinkhorn bi_causal shared_pass "
+    "critic d_filter_size d_state_size",
+    "energy": "energy_samples",
+}
 _SMOOTHING_FLAGS = "init_sigma sigma_decay_rate sigma_decay_steps past_only temporal_radius spatial_radius"
 
 
@@ -78,7 +79,10 @@ def idle_flags(flags: Mapping[str, Any], settings: Settings) -> list[str]:
     """Warnings about flags that the other settings switch off. A sweep may pass them to every run."""
     loss = settings.loss
     switched_off = {
-        f"--objective={loss.objective}": _COT_FLAGS * ("cot" not in loss.terms),
+        f"--objective={loss.objective}": " ".join(
+            names for term, names in _TERM_FLAGS.items() if term not in loss.terms
+        ),
+        f"--model={settings.model.model}": "objects" * (settings.model.model != "sprites"),
         f"--kernel={loss.kernel}": {
             "none": _SMOOTHING_FLAGS,
             "1d": "spatial_radius",

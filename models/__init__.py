@@ -5,6 +5,8 @@ The tables hold names, not classes, so that flags can be checked without importi
 
 GENERATORS = {
     "warp": "models.generators.warp:Warp",
+    "sprites": "models.generators.sprites:Sprites",
+    "simvp": "models.generators.simvp:SimVP",
     "patch_lstm": "models.generators.patch_lstm:PatchLSTM",
     "convlstm_unet": "models.generators.convlstm_unet:ConvLSTMUNet",
     "series_lstm": "models.generators.series_lstm:SeriesLSTM",

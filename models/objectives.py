@@ -1,5 +1,6 @@
 """What an objective is, and those that need no critic."""
 
+import itertools
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -40,7 +41,8 @@ class Objective:
 
     def _per_frame(self, cells: Tensor) -> Tensor:
         """Sums over each predicted frame: [B,T,H,W,C] -> [B,horizon]."""
-        return ops.sum(cells[:, self.layout.context :], axis=(2, 3, 4))
+        # Slicing whole clips has a slow gradient, so the sum comes first.
+        return ops.sum(ops.reshape(cells, (*cells.shape[:2], -1)), axis=2)[:, self.layout.context :]
 
 
 class SquaredError(Objective):
@@ -62,12 +64,13 @@ class AbsoluteError(Objective):
 class EnergyScore(Objective):
     """A proper score of each frame: lowest when the samples are spread as the truth is."""
 
-    samples = 2
+    def __init__(self, layout: Layout, options: LossOptions, networks: ModelOptions) -> None:
+        super().__init__(layout, options, networks)
+        self.samples = options.energy_samples
 
     def generator_loss(self, clips: Comparison) -> Loss:
-        first, second = clips.fakes
-        error = (self._distance(first, clips.real) + self._distance(second, clips.real)) / 2
-        spread = self._distance(first, second)
+        error = ops.mean(ops.stack([self._distance(fake, clips.real) for fake in clips.fakes]))
+        spread = ops.mean(ops.stack([self._distance(*pair) for pair in itertools.combinations(clips.fakes, 2)]))
         return Loss(error - spread / 2, {"sample_distance": spread})
 
     def _distance(self, a: Tensor, b: Tensor) -> Tensor:

@@ -15,6 +15,7 @@ class ModelOptions(Options):
     # Layer normalisation over a single channel would make the generator a constant.
     g_filter_size: int = option(8, "Generator width: channel counts are multiples of it.", low=2, high=128)
     z_channels: int = option(4, "Channels of the noise that each frame is drawn with.", low=1, high=1024)
+    objects: int = option(2, "sprites: how many objects to follow.", low=1, high=16)
     teacher_forcing: bool = option(False, "Train on real frames, not on the generator's own.")
     critic: str = option("small", "The two critics; conv_lstm is the published one.", choices=CRITICS)
     d_filter_size: int = option(8, "Critic width.", low=1, high=128)
@@ -31,6 +32,7 @@ class LossOptions(Options):
     """Objective and smoothing"""
 
     objective: str = option("cot", f"One of {', '.join(OBJECTIVES)}, or a sum such as cot+mse.")
+    energy_samples: int = option(2, "energy: futures drawn for each context.", low=2, high=16)
     cot_weight: float = option(1.0, "Weight of cot in the generator's loss.", above=0)
     sinkhorn_eps: float = option(0.8, "Entropic regularisation (epsilon).", above=0)
     sinkhorn_l: int = option(100, "Sinkhorn iterations (L).", low=1, high=10_000)

@@ -37,7 +37,8 @@ class Rollout:
         # Generated frames are fed back only where the context had data: no loss shapes them elsewhere.
         self._covered = None if clip.mask is None else ops.max(clip.mask, axis=1, keepdims=True)
         features, self._encoder = generator.encode(self._inputs(clip.frames, clip.mask, start=0), None)
-        self._features = [feature[:, self._context - clip.frames.shape[1] - 1 :] for feature in features]
+        wanted = clip.frames.shape[1] - self._context + 1
+        self._features = [feature if feature.shape[1] == wanted else feature[:, -wanted:] for feature in features]
 
     def draw(self, noise: Tensor) -> Tensor:
         """One future: noise [B,horizon,...] -> frames [B,horizon,H,W,C]."""

@@ -42,6 +42,16 @@ class Generator(keras.layers.Layer):
         """The frame after each entry of the features, given noise [B,T,...]: float32 [B,T,H,W,C]."""
         raise NotImplementedError
 
+    def bridged(self, inputs: Tensor) -> Tensor:
+        """The context's frames, in which a missing cell keeps the last value that it had."""
+        channels = self.layout.channels
+        if not self.layout.masked:
+            return inputs[..., :channels]
+        frames = ops.unstack(inputs[..., :channels], axis=1)
+        for time in range(1, len(frames)):
+            frames[time] = ops.where(inputs[:, time, :, :, channels : 2 * channels] > 0, frames[time], frames[time - 1])
+        return ops.stack(frames, axis=1)
+
     def to_values(self, x: Tensor) -> Tensor:
         """The last activation: pictures lie between 0 and 1, physical values are never limited."""
         x = ops.cast(x, "float32")

@@ -59,7 +59,7 @@ class Warp(Generator):
         return 1, 1, self.options.z_channels
 
     def encode(self, inputs: Tensor, state: Any) -> tuple[list[Tensor], Any]:
-        frames = self._bridged(inputs)
+        frames = self.bridged(inputs)
         parts = ops.unstack(to_patches(inputs, CELL)[:, :, None], axis=1)
         rows, columns = parts[0].shape[2:4]
         grid = np.meshgrid(np.linspace(-2, 2, rows), np.linspace(-2, 2, columns), indexing="ij")
@@ -97,16 +97,6 @@ class Warp(Generator):
         frames, patches = _move(last, priority, offsets)
         strokes = self.paint(self.blend(self.look(patches, memories)))
         return _touch_up(frames, strokes, bounded=self.layout.bounded), state
-
-    def _bridged(self, inputs: Tensor) -> Tensor:
-        """The context's frames, in which a missing cell keeps the last value that it had."""
-        channels = self.layout.channels
-        if not self.layout.masked:
-            return inputs[..., :channels]
-        frames = ops.unstack(inputs[..., :channels], axis=1)
-        for time in range(1, len(frames)):
-            frames[time] = ops.where(inputs[:, time, :, :, channels : 2 * channels] > 0, frames[time], frames[time - 1])
-        return ops.stack(frames, axis=1)
 
     def _match(self, frames: Tensor) -> Tensor:
         """The motion between each of the last few pairs of frames: [B,pairs,h,w,3]."""

@@ -1,0 +1,155 @@
+"""A generator for rigid objects on a plain background: it cuts them out, and learns where they go.
+
+The objects are found and followed through the context without learning. A recurrent network then moves
+each one as a whole, so no sample can be deformed, and blurs it as much as the objective rewards.
+
+Tensors here are [B,1,K,2,F]: objects, then the two axes. One network serves both axes and sees each as if
+the object were going forwards, so a wall that it has learnt once is known on all four sides.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from keras import ops
+
+from models import tracking
+from models.backend import fused
+from models.generators.base import Generator
+from models.layers import Conv, spread
+from models.options import ModelOptions
+from utils.clip import Layout, Tensor
+
+_MOST_GAIN = 1.5  # A step multiplies the velocity by at most this, and may reverse it.
+_FIRST_SWERVE = 0.2  # At 0 the two sides would pull against each other, and it would stay there.
+_LIMIT = 32.0  # On memory and velocity, so that a forecast of any length stays finite.
+_MARKS = 24  # On a ruler from the middle of the frame to its edge.
+_AXIS = np.array([[-1], [1]], "float32")
+
+
+class Bodies(NamedTuple):
+    memory: Tensor
+    velocity: Tensor  # In pixels a frame.
+    offset: Tensor  # In pixels.
+    swerve: Tensor  # The angle by which the next step turns, to the side that fate picks.
+    fate: Tensor  # The first frame's noise. Fresh noise at every frame would make paths jitter.
+
+
+class Sprites(Generator):
+    open_loop = True
+
+    def __init__(self, layout: Layout, options: ModelOptions) -> None:
+        super().__init__(layout, options)
+        depth, memory, frames = 12 * options.g_filter_size, 2 * options.g_filter_size, layout.context
+        self.cut_out = [Conv(options, 4, 8, activation="leaky_relu"), Conv(options, 8, 1, initializer="zeros")]
+        self.read = [Conv(options, size, depth, activation="silu") for size in (5 * frames + _MARKS + 3, depth)]
+        self.start = Conv(options, depth, frames + 4 + memory, initializer="zeros")
+        senses = memory + _MARKS + 6 + options.z_channels + layout.vectors + layout.maps
+        self.think = [Conv(options, size, depth, activation="silu") for size in (senses, depth)]
+        self.act = Conv(options, depth, 5 + memory, initializer="zeros")
+
+    def noise_shape(self, height: int, width: int) -> tuple[int, ...]:
+        return self.options.objects, 2, self.options.z_channels
+
+    def encode(self, inputs: Tensor, state: Any) -> tuple[list[Tensor], Any]:
+        frames, count, times = self.bridged(inputs), self.options.objects, self.layout.context
+        background, clues, centre, heading, speeds, history = map(ops.stop_gradient, _survey(frames, count=count))
+        share = ops.cast(self.cut_out[1](self.cut_out[0](clues)), "float32") + clues[..., :1]
+        sprites = ops.transpose((frames[:, -1:] - background) * share, (0, 1, 4, 2, 3))
+        sprites = ops.reshape(sprites, (-1, 1, count * self.layout.channels, *frames.shape[2:4]))
+
+        start = ops.cast(self.start(self.read[1](self.read[0](history))), "float32")
+        trust, gain, push, nudge, swerve, memory = ops.split(start, [times + part for part in range(5)], axis=-1)
+        # Nothing leads to the first frame, so its speed of 0 begins all but unused.
+        weights = ops.softmax(trust - 4 * np.eye(1, times, dtype="float32")[0])
+        velocity = heading * (ops.sum(weights * speeds, axis=-1, keepdims=True) * _gain(gain) + push)
+        return [background, sprites, centre, memory, velocity, heading * nudge, swerve + _FIRST_SWERVE], ()
+
+    def decode(self, features: list[Tensor], noise: Tensor, state: Any) -> tuple[Tensor, Any]:
+        background, sprites, centre, memory, velocity, offset, swerve, *known = features
+        state = state or Bodies(memory, velocity, offset, swerve, noise[:, :1])
+        known = [spread(ops.mean(part, axis=(2, 3), keepdims=True), noise) for part in known]
+        poses = []
+        for lead in range(noise.shape[1]):
+            state, seen = _turn_and_look(state, centre, sides=tuple(sprites.shape[3:]))
+            thought = self.think[1](self.think[0](seen, *(part[:, lead : lead + 1] for part in known)))
+            state, pose = _advance(state, self.act(thought))
+            poses.append(pose)
+        return _render(background, sprites, ops.concatenate(poses, axis=1), bounded=self.layout.bounded), state
+
+
+def _place(pixels: Tensor, sides: tuple[int, ...]) -> Tensor:
+    """Pixels as -2 to 2 across the frame."""
+    return ops.clip((pixels + 0.5) * (4 / np.array(sides, "float32")[:, None]) - 2, -4, 4)
+
+
+def _ruler(place: Tensor) -> Tensor:
+    """Which marks a place has passed. From these a network learns a sharp edge quickly."""
+    return ops.sigmoid(_MARKS * (place - np.linspace(0, 2, _MARKS, dtype="float32")))
+
+
+def _heading(velocity: Tensor) -> Tensor:
+    return ops.where(velocity < 0, -1.0, 1.0)
+
+
+def _gain(x: Tensor) -> Tensor:
+    return _MOST_GAIN * ops.tanh(math.atanh(1 / _MOST_GAIN) + x)
+
+
+@fused
+def _survey(frames: Tensor, *, count: int) -> tuple[Tensor, ...]:
+    """All that is measured: the background, clues to each object's pixels [B,K,H,W,4], and the tracks."""
+    pixels = ops.transpose(frames[:, -1, ::4, ::4], (0, 3, 1, 2))
+    pixels = ops.sort(ops.reshape(pixels, (-1, 1, 1, 1, frames.shape[-1], math.prod(pixels.shape[2:]))), axis=-1)
+    background = pixels[..., pixels.shape[-1] // 2]
+    ink = ops.mean(ops.abs(frames - background), axis=-1)
+    ink = ink / (ops.max(ink, axis=(1, 2, 3), keepdims=True) + 1e-6)
+    tracks = tracking.track(ink, count)
+
+    now, claim = ops.tile(ink[:, -1:], (1, count, 1, 1)), tracks.least + 0.01 * tracks.mean**4 + 1e-9
+    share = ops.maximum(claim / ops.sum(claim, axis=1, keepdims=True), tracks.least / (now + 0.01))
+    clues = ops.stack([share, tracks.least, tracks.mean, now], axis=-1)
+
+    centre, size = (part[:, None, :, :, None] for part in tracking.moments(now * share))
+    offsets = ops.transpose(tracks.offsets, (0, 1, 3, 2))[:, None]
+    moves = offsets - ops.concatenate([offsets[..., :1], offsets[..., :-1]], axis=-1)
+    heading = _heading(ops.sum(moves * 0.3 ** np.arange(moves.shape[-1], dtype="float32")[::-1], -1, keepdims=True))
+    places, speeds = heading * _place(centre + offsets, frames.shape[2:4]), ops.abs(moves)
+    history = [places, _ruler(places[..., -1:]), heading * moves / 2, speeds / 2, ops.flip(speeds, 3) / 2]
+    history += [ops.tile(4 * tracks.mismatch[:, None, :, None], (1, 1, 1, 2, 1)), 8 * size / max(frames.shape[2:4])]
+    history = ops.concatenate([*history, heading / 4, 0 * heading + _AXIS / 4], axis=-1)
+    return background, clues, centre, heading, speeds, history
+
+
+@fused
+def _turn_and_look(state: Bodies, centre: Tensor, *, sides: tuple[int, int]) -> tuple[Bodies, Tensor]:
+    # A sign chooses between two futures, and leaves none in between.
+    angle = ops.mean(state.swerve, axis=3, keepdims=True) * ops.sign(state.fate[..., :1, :1])
+    velocity = ops.cos(angle) * state.velocity + ops.sin(angle) * ops.flip(state.velocity, 3) * _AXIS
+    heading, speed = _heading(velocity), ops.abs(velocity) / 2
+    here, ahead = (heading * _place(centre + state.offset + move, sides) for move in (0.0, velocity))
+    seen = [state.memory, here, ahead, _ruler(ahead), speed, ops.flip(speed, 3), state.fate / 8]
+    return state._replace(velocity=velocity), ops.concatenate([*seen, heading / 4, 0 * heading + _AXIS / 4], axis=-1)
+
+
+@fused
+def _advance(state: Bodies, action: Tensor) -> tuple[Bodies, Tensor]:
+    """An action of 0 leaves memory and velocity as they are. Also returns the offset and blur to draw with."""
+    swerve, gain, push, nudge, blur, change = ops.split(ops.cast(action, "float32"), [1, 2, 3, 4, 5], axis=-1)
+    heading = _heading(state.velocity)
+    velocity = ops.clip(state.velocity * _gain(gain) + heading * push, -_LIMIT, _LIMIT)
+    offset = state.offset + (state.velocity + velocity) / 2 + heading * nudge
+    after = Bodies(ops.clip(state.memory + change, -_LIMIT, _LIMIT), velocity, offset, swerve, state.fate)
+    return after, ops.concatenate([offset, 0.2 + ops.softplus(blur + 1)], axis=-1)
+
+
+@fused
+def _render(background: Tensor, sprites: Tensor, poses: Tensor, *, bounded: bool) -> Tensor:
+    """Sprites [B,1,KC,H,W] at poses [B,T,K,2,2] -> [B,T,H,W,C]."""
+    (times, count), (height, width), channels = poses.shape[1:3], sprites.shape[3:], background.shape[-1]
+    poses = ops.tile(ops.reshape(ops.transpose(poses, (0, 2, 1, 3, 4)), (-1, 1, 4 * times)), (1, channels, 1))
+    offsets, widths = ops.unstack(ops.reshape(poses, (-1, times, 2, 2)), axis=-1)
+    moved = tracking.shift(ops.reshape(sprites, (-1, height, width)), offsets, widths)
+    planes = sum(ops.unstack(ops.reshape(moved, (-1, count, channels, times * height * width)), axis=1))
+    frames = background + ops.reshape(ops.transpose(planes, (0, 2, 1)), (-1, times, height, width, channels))
+    return ops.clip(frames, 0, 1) if bounded else frames
