@@ -15,15 +15,14 @@ _PATCH_TRIES = 8
 
 def conform(excerpt: Excerpt, layout: Layout, options: DataOptions, *, name: str) -> Excerpt:
     """Gives frames and maps the layout's size and channels, and drops conditioning that is not used."""
-    excerpt = excerpt._replace(
-        vectors=excerpt.vectors if layout.vectors else None, maps=excerpt.maps if layout.maps else None
-    )
-    for part, wanted in ((excerpt.vectors, layout.vectors), (excerpt.maps, layout.maps)):
+    vectors, maps = excerpt.vectors if layout.vectors else None, excerpt.maps if layout.maps else None
+    for part, wanted in ((vectors, layout.vectors), (maps, layout.maps)):
         if part is not None and part.shape[-1] != wanted:
             raise UserError(f"{name} has {part.shape[-1]} conditioning values a frame, where {wanted} are needed.")
-    excerpt = _spatial(excerpt, lambda x: framing.fit(x, (layout.height, layout.width), options.fit))
-    frames = framing.with_channels(excerpt.frames, layout.channels, name=name, picture=layout.bounded)
-    return excerpt._replace(frames=frames)
+    size = layout.height, layout.width
+    frames = framing.fit(excerpt.frames, size, options.fit)
+    frames = framing.with_channels(frames, layout.channels, name=name, picture=layout.bounded)
+    return Excerpt(frames, vectors, None if maps is None else framing.fit(maps, size, options.fit), excerpt.coordinates)
 
 
 def align(vectors: np.ndarray, times: np.ndarray, *, actions: bool) -> np.ndarray:
@@ -42,7 +41,7 @@ def align(vectors: np.ndarray, times: np.ndarray, *, actions: bool) -> np.ndarra
 def augment(
     excerpt: Excerpt, layout: Layout, options: DataOptions, random: np.random.Generator, *, name: str
 ) -> Excerpt:
-    """Draws one patch, zoom and flip, and applies it to every frame of a training clip."""
+    """Draws one patch, zoom, flip and fade, and applies it to every frame of a training clip."""
     size = layout.height, layout.width
     if options.fit == "patch":
         if excerpt.frames.shape[1] < size[0] or excerpt.frames.shape[2] < size[1]:
@@ -60,6 +59,9 @@ def augment(
         excerpt = _spatial(excerpt, lambda x: x[:, :, ::-1])
         if layout.kind == "flow":
             excerpt = excerpt._replace(frames=excerpt.frames * np.array([-1, 1], "float32"))
+    if options.jitter:
+        share, grey = options.jitter * random.random(), random.random()
+        excerpt = excerpt._replace(frames=framing.to_float(excerpt.frames) * (1 - share) + share * grey)
     return excerpt
 
 

@@ -72,9 +72,9 @@ class MappedArray:
 
     def __init__(self, path: Path) -> None:
         mapped = npy.open_memmap(path, "r")
-        self.path, self.shape, self.dtype, self._offset = path, mapped.shape, mapped.dtype, mapped.offset
+        self.path, self.shape, self.dtype, self.offset = path, mapped.shape, mapped.dtype, mapped.offset
         self._order: Any = "C" if mapped.flags.c_contiguous else "F"
 
     def __getitem__(self, index: Any) -> np.ndarray:
         with self.path.open("rb") as file:
-            return np.array(np.memmap(file, self.dtype, "r", self._offset, self.shape, self._order)[index])
+            return np.array(np.memmap(file, self.dtype, "r", self.offset, self.shape, self._order)[index])

@@ -119,15 +119,31 @@ class Index:
         folder = cached([path], recipe, build, options)
         self.path, self.table = path, MappedArray(folder / "rows.npy")
         self.lengths: np.ndarray = np.load(folder / "lengths.npy")
-        self._ends = np.cumsum(self.lengths)
+        self._starts = np.cumsum(self.lengths) - self.lengths
 
     def rows(self, sequence: int) -> np.ndarray:
-        return self.table[self._ends[sequence] - self.lengths[sequence] : self._ends[sequence]]
+        size, start, length = self.table.dtype.itemsize, self._starts.item(sequence), self.lengths.item(sequence)
+        return _read(self.table.path, [(self.table.offset + start * size, length * size)]).view(self.table.dtype)
+
+    def joined(self, places: np.ndarray) -> np.ndarray:
+        """The bytes at [N,2] offsets and sizes, one after another."""
+        return _read(self.path, places.tolist())
 
     def blobs(self, places: np.ndarray) -> list[bytes]:
-        """The bytes at [N,2] offsets and sizes."""
-        with self.path.open("rb", buffering=0) as file:
-            return [os.pread(file.fileno(), size, offset) for offset, size in places.tolist()]
+        return [part.tobytes() for part in np.split(self.joined(places), np.cumsum(places[:-1, 1]))]
+
+
+def _read(path: Path, places: list[tuple[int, int]]) -> np.ndarray:
+    data = np.empty(sum(size for _, size in places), "uint8")
+    room, file = data.data, os.open(path, os.O_RDONLY)
+    try:
+        for offset, size in places:
+            if os.preadv(file, [room[:size]], offset) < size:
+                raise UserError(f"{path} has become shorter since it was first read.")
+            room = room[size:]
+    finally:
+        os.close(file)
+    return data
 
 
 def _tables(path: Path, sequences: Iterator[dict[str, np.ndarray]], lengths: list[int]) -> Iterator[np.ndarray]:

@@ -54,6 +54,8 @@ class Source:
             raise UserError("Series have no picture for --height, --width, --flip or --random_crop to act on.")
         if corpus.kind == "picture" and options.log_scale:
             raise UserError("--log_scale is for physical values, and this data holds pictures.")
+        if corpus.kind != "picture" and options.jitter:
+            raise UserError("--jitter is for pictures, and would falsify the physical values of this data.")
         if options.flip and conditioned and first.vectors is not None:
             raise UserError("--flip would mirror the frames but not their actions or cameras. Drop one of the two.")
         if options.action_clip and not conditioned:
@@ -128,7 +130,7 @@ class Source:
 
     def _excerpt(self, segment: np.void, times: np.ndarray, sequence: int | None = None) -> Excerpt:
         part = self.corpus.parts[segment["part"]]
-        padding = int(np.searchsorted(times, segment["start"]))
+        padding = int(times.searchsorted(segment["start"]))
         excerpt = part.read(int(segment["sequence"]) if sequence is None else sequence, times[padding:])
         excerpt = assembly.conform(excerpt, self.layout, self.options, name=part.name)
         if excerpt.vectors is not None:
@@ -150,7 +152,7 @@ class Source:
             segment, times = self.training[splits.shuffled(position, len(self.training), seed=seed)]
             part = self.corpus.parts[segment["part"]]
             excerpt = self._excerpt(segment, times, (seed + 1 << 40) + position if part.endless else None)
-            if options.flip or options.random_crop < 1 or options.fit == "patch":
+            if options.flip or options.jitter or options.random_crop < 1 or options.fit == "patch":
                 random = np.random.default_rng([seed, position, 1])
                 excerpt = assembly.augment(excerpt, self.layout, options, random, name=part.name)
             excerpts.append(excerpt)

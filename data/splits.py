@@ -85,7 +85,7 @@ class Windows:
 
     def __getitem__(self, number: int) -> tuple[np.void, np.ndarray]:
         """A segment and frame numbers. Those before the segment's start are padding."""
-        row = int(np.searchsorted(self._ends, number, side="right"))
+        row = self._ends.searchsorted(number, side="right")
         segment, options = self.table[row], self._options
         start = segment["start"] + (number - (self._ends[row - 1] if row else 0)) * self._hop
         return segment, min(start, segment["stop"] - options.span) + options.stride * np.arange(options.length)

@@ -2,8 +2,8 @@
 
 import contextlib
 import ctypes
-import platform
 import os
+import platform
 from collections.abc import Iterator
 
 from jobs.settings import LaunchOptions

@@ -52,7 +52,7 @@ def _scan(camera: str, records: Iterator[Record]) -> Iterator[dict[str, np.ndarr
 
 def _read(index: Index, sequence: int, times: np.ndarray) -> Excerpt:
     rows = index.rows(sequence)
-    blobs = index.blobs(rows["frame"][times])
+    places = rows["frame"][times]
     if rows["png"][0]:
-        return Excerpt(decode_images(blobs, index.path), rows["action"])
-    return Excerpt(np.frombuffer(b"".join(blobs), "uint8").reshape(-1, *_SHAPE), rows["action"])
+        return Excerpt(decode_images(index.blobs(places), index.path), rows["action"])
+    return Excerpt(index.joined(places).reshape(-1, *_SHAPE), rows["action"])

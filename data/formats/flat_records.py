@@ -33,7 +33,7 @@ def read(options: DataOptions) -> Corpus:
     check_frame("--record_shape", height, width, channels)
 
     def read_clip(index: Index, sequence: int, times: np.ndarray) -> Excerpt:
-        clip = np.frombuffer(index.blobs(index.rows(sequence)["frame"])[0], "<f4")
+        clip = index.joined(index.rows(sequence)["frame"]).view("<f4")
         frames = clip.reshape(height, length, width, channels).swapaxes(0, 1)[times]
         return Excerpt(frames[..., : channels - (channels in (2, 4))])
 

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -61,8 +62,21 @@ def _read(index: Index, sequence: int, times: np.ndarray) -> Excerpt:
 
 def decode_views(blobs: list[bytes], name: object) -> np.ndarray:
     """With the decoder that DeepMind's reader uses. OpenCV's gives pixels up to 1.5 levels brighter on average."""
-    tf = tensorflow()
     try:
-        return np.stack([tf.io.decode_jpeg(blob, 3).numpy() for blob in blobs])
-    except (tf.errors.InvalidArgumentError, ValueError):
+        return _decoder()(tensorflow().constant(blobs)).numpy()
+    except tensorflow().errors.InvalidArgumentError:
         raise UserError(f"{name} holds views that are corrupt or differ in size.") from None
+
+
+@functools.cache
+def _decoder() -> Any:
+    """One call for a clip: calling TensorFlow for each view takes as long as decoding it."""
+    tf = tensorflow()
+
+    def decode(blobs: Any) -> Any:
+        return tf.map_fn(
+            lambda blob: tf.io.decode_jpeg(blob, 3), blobs, fn_output_signature="uint8", parallel_iterations=1
+        )
+
+    with tf.device("CPU"):
+        return tf.function(decode, autograph=False).get_concrete_function(tf.TensorSpec([None], tf.string))

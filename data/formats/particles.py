@@ -37,8 +37,8 @@ def read(options: DataOptions) -> Corpus:
 
     def read_trajectory(index: Index, sequence: int, times: np.ndarray) -> Excerpt:
         rows = index.rows(sequence)
-        types = np.frombuffer(index.blobs(rows["types"][:1])[0], "<i8")
-        positions = np.frombuffer(b"".join(index.blobs(rows["frame"][times])), "<f4")
+        types = index.joined(rows["types"][:1]).view("<i8")
+        positions = index.joined(rows["frame"][times]).view("<f4")
         positions = positions.reshape(len(times), len(types), len(bounds))
         unit = (positions - bounds[:, 0]) / (bounds[:, 1] - bounds[:, 0])
         return Excerpt(draw(unit[..., :2], types, size), rows["context"] if contexts else None)

@@ -129,7 +129,7 @@ def test_real_and_generated_clips_are_both_smoothed():
     assert loss == pytest.approx(np.square(KernelSmoothing()(copied - FRAMES, 2.0))[:, 2:].sum() / 8, rel=1e-4)
 
 
-@pytest.mark.parametrize("model", ["warp", "patch_lstm"])
+@pytest.mark.parametrize("model", ["warp", "sprites", "simvp", "patch_lstm"])
 def test_missing_cells_reach_no_loss_or_gradient(model):
     trained = learner(
         dataclasses.replace(LAYOUT, masked=True), model=model, objective="cot+mse+mae+energy", kernel="3d"
@@ -172,9 +172,10 @@ def first_step(**options):
     return learner(**options).update(Clip(FRAMES), 1)
 
 
-def test_the_energy_score_is_lowest_at_the_true_spread():
-    truth, *draws = np.random.default_rng(0).normal(size=(3, 500, 3, 1, 1, 8)).astype("float32")
-    objective = EnergyScore(LAYOUT, LossOptions(), ModelOptions())
+@pytest.mark.parametrize("count", [2, 4])
+def test_the_energy_score_is_lowest_at_the_true_spread(count):
+    objective = EnergyScore(LAYOUT, LossOptions(energy_samples=count), ModelOptions())
+    truth, *draws = np.random.default_rng(0).normal(size=(1 + objective.samples, 500, 3, 1, 1, 8)).astype("float32")
 
     scores = [objective.generator_loss(Comparison(truth, [w * d for d in draws], None)).value for w in (0, 0.7, 1, 1.4)]
 

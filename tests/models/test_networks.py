@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from benchmarks import portable
 from jobs.presets import PRESETS
-from models import CRITICS, GENERATORS, backend, convolution, motion
+from models import CRITICS, GENERATORS, backend, convolution, motion, serving
 from models.forecast import Forecaster
 from models.options import ModelOptions
 from models.rollout import Rollout, build_generator
@@ -109,6 +109,28 @@ def test_one_set_of_weights_fits_frames_of_any_size(name, height, width):
 
     assert frames.shape == (1, 2, height, width, 2)
     assert 0 <= np.min(frames) < np.max(frames) <= 1
+
+
+@pytest.mark.parametrize("name", GENERATORS)
+def test_every_generator_exports(name, tmp_path):
+    forecaster, frames = Forecaster(stirred(name), Scaling()), draw(2, 3, 11, 18, 2)
+    counts = {"horizon": 7, "samples": 2, "seed": 3}
+
+    serving.save(forecaster, tmp_path, size=(11, 18), actions=False, crop=False)
+
+    serve = tf.saved_model.load(tmp_path).signatures["serving_default"]
+    served = serve(context=frames, **{key: tf.constant(count) for key, count in counts.items()})["frames"]
+    np.testing.assert_allclose(served, forecaster(Clip(frames.numpy()), (0, 1), **counts), atol=1e-3)
+
+
+@pytest.mark.parametrize("name", GENERATORS)
+def test_every_generator_runs_in_half_precision(name):
+    def future(precision):
+        generator = stirred(name, precision=precision)
+        return Rollout(generator, Clip(draw(2, 3, 11, 18, 2))).draw(draw(2, 3, *generator.noise_shape(11, 18)))
+
+    with backend.plain():
+        assert 0 < np.abs(future("mixed_bfloat16") - future("float32")).mean() < 0.02
 
 
 @pytest.mark.parametrize(("name", "recompute"), [("patch_lstm", True), ("warp", False)])

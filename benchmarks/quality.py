@@ -1,0 +1,110 @@
+"""Trains and scores the runs behind docs/quality.md, and prints its tables.
+
+    python -m benchmarks.quality SAMPLES [STUDY...]
+
+SAMPLES holds `mnist/t10k-images-idx3-ubyte.gz` and `kth/`. Runs and their pictures are kept in
+trained/quality, so the command can be stopped and given again. Studies that choose between designs are
+scored on validation clips, and only finished recipes on test clips.
+"""
+
+import json
+import subprocess
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from benchmarks.timing import MAIN
+
+_FOLDER = Path("trained", "quality")
+_MNIST = "--data={samples}/mnist/t10k-images-idx3-ubyte.gz"
+_MOVING = f"--preset=moving_mnist_cpu {_MNIST}"
+_TURNING = f"--preset=ensemble --dataset=moving_mnist {_MNIST} --digits=1 --turn=0.9"
+_KERNELS = ("none", "1d", "2d", "3d")
+
+
+class Study(NamedTuple):
+    runs: dict[str, str]  # The flags of each.
+    split: str = "validation"
+    seeds: tuple[int, ...] = (1,)
+
+
+def _steps(count: int) -> str:
+    return f"--steps={count} --lr_decay_steps={count}"
+
+
+STUDIES = {
+    "recipes": Study(
+        {
+            "quickstart": "",
+            "moving_mnist_cpu": _MOVING,
+            "kth_cpu": "--preset=kth_cpu --data={samples}/kth",
+            "ensemble": _TURNING,
+        },
+        "test",
+    ),
+    "generators": Study(
+        {name: f"{_MOVING} --model={name} {_steps(1500)}" for name in ("sprites", "warp", "simvp", "patch_lstm")}
+    ),
+    "objectives": Study(
+        {name: f"{_TURNING} --objective={name} {_steps(1000)}" for name in ("mse", "cot", "cot+energy", "energy")}
+        | {"energy, warp": f"{_TURNING} --model=warp {_steps(1000)}"}
+    ),
+    "smoothing_cot": Study(
+        {name: f"--kernel={name} --sigma_decay_steps=120 {_steps(1000)}" for name in _KERNELS}, seeds=(1, 2, 3)
+    ),
+    "smoothing_energy": Study(
+        {name: f"{_TURNING} --kernel={name} {_steps(1000)}" for name in _KERNELS}, seeds=(1, 2, 3)
+    ),
+    "hour": Study(
+        {"moving_mnist_cpu": f"{_MOVING} --g_filter_size=16 --lr=2e-3 --clip_norm=300 {_steps(48_000)}"}, "test"
+    ),
+}
+
+
+def _error(scores: Any, row: str) -> float:
+    return (scores["model"] | scores["baselines"])[row]["mse"]["value"]
+
+
+_COLUMNS: dict[str, Callable[[Any], float]] = {
+    "Minutes": lambda s: s["seconds"] / 60,
+    "MSE": lambda s: _error(s, "sample_mean"),
+    "Over all black": lambda s: _error(s, "sample_mean") / _error(s, "all_black"),
+    "Over last frame": lambda s: _error(s, "sample_mean") / _error(s, "last_frame"),
+    "Over optical flow": lambda s: _error(s, "sample_mean") / _error(s, "optical_flow"),
+    "Best of 8 over all black": lambda s: _error(s, "best_of_n") / _error(s, "all_black"),
+    "Spread/skill": lambda s: s["model"]["ensemble"]["spread_skill"]["value"],
+    "Sharpness": lambda s: s["model"]["sample_mean"]["sharpness"]["value"],
+}
+
+
+def scored(run: Path, flags: list[str], split: str) -> dict[str, Any]:
+    """A run's scores, with its training time. Only what is missing is computed."""
+    if not (path := run / f"{split}.json").exists():
+        for job in (flags, ["evaluate", f"--split={split}", f"--output={path}"]):
+            subprocess.run([*MAIN, *job, f"--run={run}"], check=True, stdout=sys.stderr)
+    lines = map(json.loads, (run / "metrics.jsonl").read_text().splitlines())
+    return json.loads(path.read_text()) | {"seconds": max(line.get("seconds", 0) for line in lines)}
+
+
+def table(title: str, study: Study, samples: str) -> str:
+    """In Markdown. With several seeds a cell holds their mean, and their lowest and highest."""
+    rows = [[title, *_COLUMNS], ["---"] * (1 + len(_COLUMNS))]
+    for name, words in study.runs.items():
+        flags = [word.format(samples=samples) for word in words.split()]
+        runs = [
+            scored(_FOLDER / title / f"{name}-{seed}", [*flags, f"--seed={seed}"], study.split) for seed in study.seeds
+        ]
+        rows.append([name, *(_cell([column(scores) for scores in runs]) for column in _COLUMNS.values())])
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+
+
+def _cell(values: list[float]) -> str:
+    return f"{sum(values) / len(values):.3g}" + f" ({min(values):.3g} to {max(values):.3g})" * (len(values) > 1)
+
+
+if __name__ == "__main__":
+    if len(sys.argv) < 2 or not set(sys.argv[2:]) <= STUDIES.keys():
+        sys.exit(f"{__doc__}\nStudies: {', '.join(STUDIES)}. Without one, all are run.")
+    for asked in sys.argv[2:] or STUDIES:
+        print(table(asked, STUDIES[asked], sys.argv[1]), end="\n\n", flush=True)

@@ -1,0 +1,61 @@
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from models import backend, tracking
+from models.options import ModelOptions
+from models.rollout import Rollout, build_generator
+from utils.clip import Clip, Layout
+
+VELOCITIES = np.array([[1, 2], [-2, 0]])
+
+
+def two_objects(length):
+    """Textured squares that fly apart at VELOCITIES: [T,40,48]."""
+    frames, textures = np.zeros((length, 40, 48), "float32"), np.random.default_rng(0).random((2, 6, 6))
+    for texture, start, velocity in zip(textures, ([20, 22], [24, 4]), VELOCITIES, strict=True):
+        for time, frame in enumerate(frames):
+            top, left = start + time * velocity
+            frame[top : top + 6, left : left + 6] = 0.5 + texture / 2
+    return frames
+
+
+def test_two_objects_are_told_apart_and_followed():
+    ink = two_objects(4)
+
+    tracks = tracking.track(tf.constant(ink[None]), 2)
+
+    found = sorted(tracks.offsets[0].numpy().tolist())
+    np.testing.assert_allclose(found, VELOCITIES[:, None] * np.arange(-3, 1)[:, None], atol=0.1)
+    np.testing.assert_allclose(np.sum(tracks.least[0], axis=0), ink[-1], atol=0.1)
+
+
+def test_a_blurred_shift_keeps_the_ink_and_has_a_slope_between_pixels():
+    image, offsets = np.zeros((1, 21, 21), "float32"), tf.constant([[[2.0, -3.0], [2.0, -3.0]]])
+    image[0, 10, 10] = 1
+
+    with tf.GradientTape() as tape:
+        tape.watch(offsets)
+        moved = tracking.shift(tf.constant(image), offsets, tf.constant([[[0.2, 0.2], [1.5, 1.0]]]))
+        centres, deviations = tracking.moments(moved)
+
+    np.testing.assert_allclose(np.sum(moved, axis=(2, 3)), 1, atol=1e-4)
+    np.testing.assert_allclose(centres[0], [[12, 7]] * 2, atol=0.01)
+    np.testing.assert_allclose(deviations[0, 1], [1.5, 1], atol=0.01)
+    np.testing.assert_allclose(tape.gradient(centres, offsets), 1, atol=0.05)
+
+
+@pytest.mark.parametrize("background", [0, 1])
+def test_untrained_sprites_carry_objects_on_whatever_the_background(background):
+    frames = two_objects(5)
+    generator = build_generator(
+        Layout(context=4, horizon=1, height=40, width=48, channels=1), ModelOptions(model="sprites")
+    )
+    context = tf.constant(np.abs(background - frames[None, :4, ..., None]))
+
+    with backend.plain():
+        future = Rollout(generator, Clip(context)).draw(tf.zeros((1, 1, *generator.noise_shape(40, 48))))
+
+    ink = np.abs(background - future[0, 0, ..., 0].numpy())
+    for half in (np.s_[:, :18], np.s_[:, 18:]):
+        np.testing.assert_allclose(tracking.moments(ink[half])[0], tracking.moments(frames[4][half])[0], atol=0.2)
