@@ -47,17 +47,19 @@ STUDIES = {
         {name: f"{_MOVING} --model={name} {_steps(1500)}" for name in ("sprites", "warp", "simvp", "patch_lstm")}
     ),
     "objectives": Study(
-        {name: f"{_TURNING} --objective={name} {_steps(1000)}" for name in ("mse", "cot", "cot+energy", "energy")}
-        | {"energy, warp": f"{_TURNING} --model=warp {_steps(1000)}"}
+        {name: f"{_TURNING} --objective={name}" for name in ("mse", "cot", "cot+energy", "energy")}
+        | {"energy, warp": f"{_TURNING} --model=warp"}
     ),
     "smoothing_cot": Study(
-        {name: f"--kernel={name} --sigma_decay_steps=120 {_steps(1000)}" for name in _KERNELS}, seeds=(1, 2, 3)
+        {name: f"--model=warp --kernel={name} --sigma_decay_steps=150 {_steps(1000)}" for name in _KERNELS},
+        seeds=(1, 2, 3),
     ),
-    "smoothing_energy": Study(
-        {name: f"{_TURNING} --kernel={name} {_steps(1000)}" for name in _KERNELS}, seeds=(1, 2, 3)
-    ),
+    "smoothing_energy": Study({name: f"{_TURNING} --kernel={name}" for name in _KERNELS}, seeds=(1, 2, 3)),
     "hour": Study(
-        {"moving_mnist_cpu": f"{_MOVING} --g_filter_size=16 --lr=2e-3 --clip_norm=300 {_steps(48_000)}"}, "test"
+        {
+            "moving_mnist_cpu": f"{_MOVING} --g_filter_size=16 --lr=2e-3 --clip_norm=300 --batch_size=16 {_steps(55_000)}"
+        },
+        "test",
     ),
 }
 

@@ -41,7 +41,7 @@ def align(vectors: np.ndarray, times: np.ndarray, *, actions: bool) -> np.ndarra
 def augment(
     excerpt: Excerpt, layout: Layout, options: DataOptions, random: np.random.Generator, *, name: str
 ) -> Excerpt:
-    """Draws one patch, zoom, flip and fade, and applies it to every frame of a training clip."""
+    """Draws one patch, zoom and flip, and applies it to every frame of a training clip."""
     size = layout.height, layout.width
     if options.fit == "patch":
         if excerpt.frames.shape[1] < size[0] or excerpt.frames.shape[2] < size[1]:
@@ -59,9 +59,6 @@ def augment(
         excerpt = _spatial(excerpt, lambda x: x[:, :, ::-1])
         if layout.kind == "flow":
             excerpt = excerpt._replace(frames=excerpt.frames * np.array([-1, 1], "float32"))
-    if options.jitter:
-        share, grey = options.jitter * random.random(), random.random()
-        excerpt = excerpt._replace(frames=framing.to_float(excerpt.frames) * (1 - share) + share * grey)
     return excerpt
 
 

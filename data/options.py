@@ -31,7 +31,6 @@ class DataOptions(Options):
         choices=("resize", "crop", "patch"),
     )
     flip: bool = option(False, "Mirror half of the training clips, left to right.")
-    jitter: float = option(0.0, "Fade training clips towards a random grey, by up to this share.", low=0, high=1)
     random_crop: float = option(1.0, "Zoom training clips, keeping at least this part of a side.", above=0, high=1)
     pad_short: bool = option(False, "Pad and mask short sequences at the start instead of skipping them.")
     resplit: bool = option(False, "Ignore the data's own splits and divide it anew.")

@@ -54,8 +54,6 @@ class Source:
             raise UserError("Series have no picture for --height, --width, --flip or --random_crop to act on.")
         if corpus.kind == "picture" and options.log_scale:
             raise UserError("--log_scale is for physical values, and this data holds pictures.")
-        if corpus.kind != "picture" and options.jitter:
-            raise UserError("--jitter is for pictures, and would falsify the physical values of this data.")
         if options.flip and conditioned and first.vectors is not None:
             raise UserError("--flip would mirror the frames but not their actions or cameras. Drop one of the two.")
         if options.action_clip and not conditioned:
@@ -152,7 +150,7 @@ class Source:
             segment, times = self.training[splits.shuffled(position, len(self.training), seed=seed)]
             part = self.corpus.parts[segment["part"]]
             excerpt = self._excerpt(segment, times, (seed + 1 << 40) + position if part.endless else None)
-            if options.flip or options.jitter or options.random_crop < 1 or options.fit == "patch":
+            if options.flip or options.random_crop < 1 or options.fit == "patch":
                 random = np.random.default_rng([seed, position, 1])
                 excerpt = assembly.augment(excerpt, self.layout, options, random, name=part.name)
             excerpts.append(excerpt)

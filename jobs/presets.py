@@ -29,9 +29,9 @@ _PROTOCOL = _PUBLISHED | {"kernel": "3d", "batch_size": 8}
 
 PRESETS: dict[str, Preset] = {
     "quickstart": _clips(5, 5, 32)
-    | _plan(2500)
+    | _plan(2000)
     | _annealed(1.5, half_life=300)
-    | {"dataset": "digits", "objective": "cot", "scaling_coef": 2.0},
+    | {"dataset": "digits", "model": "sprites", "objects": 1, "objective": "cot", "scaling_coef": 2.0},
     "kccot": _PUBLISHED,
     "moving_mnist": _PROTOCOL | _clips(10, 10, 64, 1) | {"dataset": "moving_mnist"},
     "kth": _PROTOCOL | _clips(10, 10, 64, 1) | {"dataset": "kth"},
@@ -47,7 +47,7 @@ PRESETS: dict[str, Preset] = {
     | {"batch_size": 16, "save_every": 500},
     "kth_cpu": _clips(10, 10, 64, 1)
     | _plan(3000)
-    | {"dataset": "kth", "objective": "mse", "flip": True, "save_every": 500},
+    | {"dataset": "kth", "objective": "mse", "flip": True, "random_crop": 0.7, "save_every": 500},
 }
 
 # Without a preset, by the kind of data.

@@ -16,6 +16,7 @@ _HEADINGS = {
 }
 # A score in which the model can lose to a baseline, and whether more is better.
 _CONTESTS = {"mse": False, "mae": False, "psnr": True, "ssim": True}
+_VARIED = 0.3  # The spread/skill from which samples are visibly unlike.
 
 
 def number(value: float | None) -> str:
@@ -130,4 +131,16 @@ def closing_lines(scores: Scores) -> list[str]:
         for label, row in rows.items()
     ]
     title = f"Squared error of a frame, on {scores['clips']} {scores['split']} clips:"
-    return [title, *aligned(cells), *_ar1(scores), *verdicts(scores)]
+    return [title, *aligned(cells), *_ar1(scores), *verdicts(scores), *_variety(scores)]
+
+
+def _variety(scores: Scores) -> list[str]:
+    """One sample's error is the wrong measure of a model whose samples differ on purpose."""
+    model = scores["model"]
+    if "ensemble" not in model or (model["ensemble"]["spread_skill"]["value"] or 0) < _VARIED:
+        return []
+    best, mean, spread = model["best_of_n"]["mse"], model["ensemble_mean"]["mse"], model["ensemble"]["spread_skill"]
+    return [
+        f"That is one sample's error, and samples differ (spread/skill {spread['value']:.2f}; 1 is right). "
+        f"The best of {scores['samples']} scores {number(best['value'])}, and their mean {number(mean['value'])}."
+    ]

@@ -37,6 +37,8 @@ def for_new_run(flags: Mapping[str, Any]) -> dict[str, Any]:
         base = {} if names_data else {**PRESETS["quickstart"], "preset": "quickstart"}
     if "data" in flags and os.path.exists(flags["data"]):
         base.pop("dataset", None)
+    if "digits" in flags and "init_from" not in flags:
+        base["objects"] = flags["digits"]
     values = base | dict(flags)
     if not (values.get("data") or values.get("dataset")):
         values["dataset"] = "digits"

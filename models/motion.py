@@ -1,6 +1,7 @@
 """Measuring motion between frames, and moving pixels along it. Vectors are (down, right), in pixels."""
 
 import itertools
+import math
 
 import numpy as np
 from keras import ops
@@ -28,6 +29,13 @@ def match(before: Tensor, after: Tensor, *, cell: int, reach: int = 4) -> Tensor
     shifts = reach - np.array(list(itertools.product(offsets, offsets)), "float32")
     weights = ops.softmax(-20 * relative)
     return ops.concatenate([ops.matmul(weights, shifts), ops.max(weights, axis=-1, keepdims=True)], axis=-1)
+
+
+def background(frame: Tensor) -> Tensor:
+    """The median of each channel, from every fourth row and column: [B,1,H,W,C] -> [B,1,1,1,C]."""
+    pixels = ops.transpose(frame[:, 0, ::4, ::4], (0, 3, 1, 2))
+    pixels = ops.sort(ops.reshape(pixels, (-1, 1, 1, 1, frame.shape[-1], math.prod(pixels.shape[2:]))), axis=-1)
+    return pixels[..., pixels.shape[-1] // 2]
 
 
 def enlarge(x: Tensor, factor: int) -> Tensor:

@@ -14,7 +14,7 @@ from data.options import DataOptions
 from data.source import Source
 
 SMALL = ["--context=2", "--horizon=2", "--batch_size=4", "--g_filter_size=2"]
-TINY = [*SMALL, "--height=16", "--width=16", "--d_filter_size=2", "--sinkhorn_l=10", "--warmup=2"]
+TINY = [*SMALL, "--model=warp", "--height=16", "--width=16", "--d_filter_size=2", "--sinkhorn_l=10", "--warmup=2"]
 
 
 def source(path, **options):

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from keras import ops
 
-from models import tracking
+from models import motion, tracking
 from models.backend import fused
 from models.generators.base import Generator
 from models.layers import Conv, spread
@@ -99,9 +99,7 @@ def _gain(x: Tensor) -> Tensor:
 @fused
 def _survey(frames: Tensor, *, count: int) -> tuple[Tensor, ...]:
     """All that is measured: the background, clues to each object's pixels [B,K,H,W,4], and the tracks."""
-    pixels = ops.transpose(frames[:, -1, ::4, ::4], (0, 3, 1, 2))
-    pixels = ops.sort(ops.reshape(pixels, (-1, 1, 1, 1, frames.shape[-1], math.prod(pixels.shape[2:]))), axis=-1)
-    background = pixels[..., pixels.shape[-1] // 2]
+    background = motion.background(frames[:, -1:])
     ink = ops.mean(ops.abs(frames - background), axis=-1)
     ink = ink / (ops.max(ink, axis=(1, 2, 3), keepdims=True) + 1e-6)
     tracks = tracking.track(ink, count)

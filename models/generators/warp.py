@@ -52,7 +52,7 @@ class Warp(Generator):
 
         self.look = Conv(options, pixels * (layout.channels + 1) + depth, depth, activation="leaky_relu")
         self.blend = Conv(options, depth, depth, size=3, activation="leaky_relu")
-        self.paint = Conv(options, depth, pixels * 2 * layout.channels, initializer="zeros")
+        self.paint = Conv(options, depth, pixels * 3 * layout.channels, initializer="zeros")
 
     def noise_shape(self, height: int, width: int) -> tuple[int, ...]:
         # One draw for the whole frame lets an object turn as a whole.
@@ -60,6 +60,12 @@ class Warp(Generator):
 
     def encode(self, inputs: Tensor, state: Any) -> tuple[list[Tensor], Any]:
         frames = self.bridged(inputs)
+        level, contrast = _exposure(frames, bounded=self.layout.bounded)
+        relative = (frames - level) / contrast
+        if self.inputs > self.layout.channels:
+            inputs = ops.concatenate([relative, inputs[..., self.layout.channels :]], axis=-1)
+        else:
+            inputs = relative
         parts = ops.unstack(to_patches(inputs, CELL)[:, :, None], axis=1)
         rows, columns = parts[0].shape[2:4]
         grid = np.meshgrid(np.linspace(-2, 2, rows), np.linspace(-2, 2, columns), indexing="ij")
@@ -79,10 +85,11 @@ class Warp(Generator):
             x = skip + cut(ops.repeat(ops.repeat(up(x), 2, axis=2), 2, axis=3), *skip.shape[2:4])
         memory = self.mix(x)
         push, priority, gain = ops.split(ops.cast(self.start(memory), "float32"), [2, 3], axis=-1)
-        return [frames[:, -1:], place, priority, ops.cast(memory, "float32"), velocity * (1 + gain) + push], ()
+        stills = [relative[:, -1:], ops.mean(relative, axis=1, keepdims=True), level, contrast]
+        return [*stills, place, priority, ops.cast(memory, "float32"), velocity * (1 + gain) + push], ()
 
     def decode(self, features: list[Tensor], noise: Tensor, state: Any) -> tuple[Tensor, Any]:
-        last, place, priority, memory, velocity, *known = features
+        last, usual, level, contrast, place, priority, memory, velocity, *known = features
         state = state or Particles(memory, velocity, ops.zeros_like(velocity))
         drives = [noise, *known]
         if self.layout.maps:
@@ -96,7 +103,7 @@ class Warp(Generator):
         memories, _, offsets = (ops.concatenate(parts, axis=1) for parts in zip(*states, strict=True))
         frames, patches = _move(last, priority, offsets)
         strokes = self.paint(self.blend(self.look(patches, memories)))
-        return _touch_up(frames, strokes, bounded=self.layout.bounded), state
+        return _touch_up(frames, strokes, usual, level, contrast, bounded=self.layout.bounded), state
 
     def _match(self, frames: Tensor) -> Tensor:
         """The motion between each of the last few pairs of frames: [B,pairs,h,w,3]."""
@@ -104,6 +111,14 @@ class Warp(Generator):
         grey = replicate_pad(grey, rows=(0, -grey.shape[2] % CELL), columns=(0, -grey.shape[3] % CELL))
         pairs = ops.concatenate([grey[:, :-1], grey[:, 1:]], axis=-1)
         return per_frame(lambda pair: motion.match(pair[..., :1], pair[..., 1:], cell=CELL), pairs)
+
+
+def _exposure(frames: Tensor, *, bounded: bool) -> tuple[Tensor, Tensor]:
+    """A picture's background and contrast, which the network never sees. Physical values keep their meaning."""
+    if not bounded:
+        return 0 * frames[:, :1, :1, :1], 0 * frames[:, :1, :1, :1] + 1
+    level = motion.background(frames[:, -1:])
+    return level, 0.1 + ops.max(ops.abs(frames[:, -1:] - level), axis=(2, 3, 4), keepdims=True)
 
 
 def _advance(state: Particles, action: Tensor) -> Particles:
@@ -135,7 +150,12 @@ def _move(last: Tensor, priority: Tensor, offsets: Tensor) -> tuple[Tensor, Tens
 
 
 @fused
-def _touch_up(frames: Tensor, strokes: Tensor, *, bounded: bool) -> Tensor:
-    halves = ops.split(ops.cast(strokes, "float32"), 2, axis=-1)
-    paint, cover = (from_patches(half, CELL, *frames.shape[2:4]) for half in halves)
-    return frames + ops.sigmoid(cover - 2) * ((ops.sigmoid(paint - 1) if bounded else paint) - frames)
+def _touch_up(
+    frames: Tensor, strokes: Tensor, usual: Tensor, level: Tensor, contrast: Tensor, *, bounded: bool
+) -> Tensor:
+    """Covers moved frames with the context's mean and with paint, and gives them their exposure back."""
+    thirds = ops.split(ops.cast(strokes, "float32"), 3, axis=-1)
+    paint, cover, revert = (from_patches(third, CELL, *frames.shape[2:4]) for third in thirds)
+    frames = frames + ops.sigmoid(revert - 3) * (usual - frames)
+    frames = level + contrast * (frames + ops.sigmoid(cover - 2) * (paint - frames))
+    return ops.clip(frames, 0, 1) if bounded else frames

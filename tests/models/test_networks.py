@@ -160,6 +160,14 @@ def test_every_convolution_route_agrees_with_automatic_differentiation(size, inp
     np.testing.assert_allclose(convolution.kernel_gradient(x, upstream, kernel.shape), d_kernel, rtol=1e-4)
 
 
+def test_a_brighter_scene_gives_warp_the_same_forecast_brighter():
+    forecaster, frames = Forecaster(stirred("warp"), Scaling()), 0.2 + 0.3 * draw(2, 3, 11, 18, 2).numpy()
+
+    dark, bright = (forecaster(Clip(frames + light), (0, 1), horizon=3, samples=1, seed=1) for light in (0, 0.25))
+
+    np.testing.assert_allclose(bright - dark, 0.25, atol=1e-3)
+
+
 def test_splatting_shares_a_pixel_between_the_four_that_it_lands_on():
     image, ones = np.zeros((1, 4, 4, 1), "float32"), tf.ones((1, 4, 4))
     image[0, 1, 2] = 8
