@@ -13,6 +13,7 @@ import numpy as np
 from numpy.lib import format as npy
 
 from data.options import DataOptions
+from utils.errors import UserError
 
 _VERSION = 1
 
@@ -26,7 +27,10 @@ def cached(files: Sequence[Path], recipe: Any, build: Callable[[Path], None], op
     default = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "foreframe")
     root = Path(options.cache_dir or os.environ.get("FOREFRAME_CACHE") or default).expanduser()
     home = root / digest([_VERSION, str(files[0]), recipe])
-    entry = home / digest([(path.name, (status := path.stat()).st_size, status.st_mtime_ns) for path in files])
+    try:
+        entry = home / digest([(path.name, (status := path.stat()).st_size, status.st_mtime_ns) for path in files])
+    except FileNotFoundError as error:
+        raise UserError(f"{error.filename} does not exist, or is a broken link.") from None
     if entry.exists():
         return entry
     home.mkdir(parents=True, exist_ok=True)

@@ -5,7 +5,7 @@ import os
 import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 import cv2
 import numpy as np
@@ -21,6 +21,8 @@ cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
 
 VIDEO = r".*\.(avi|mp4|m4v|mov|mkv|webm|mpe?g|wmv|flv|ogv|3gp|m2?ts|gif|y4m)"
 IMAGE = r".*\.(png|jpe?g|bmp|tiff?|webp|p[gp]m)"
+_TRIES_PAST_DAMAGE = 300
+_AS_SAVED = cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR
 
 
 def video_frames(path: Path) -> Iterator[np.ndarray]:
@@ -44,6 +46,9 @@ def video_frames(path: Path) -> Iterator[np.ndarray]:
             while found:
                 yield cv2.cvtColor(frame, cv2.COLOR_BGR2RGB)
                 found, frame = capture.read()
+            # Damage ends a read just as the end of the file does, but more frames follow it.
+            if any(capture.grab() for _ in range(_TRIES_PAST_DAMAGE)):
+                raise UserError(f"{path} is corrupt in the middle.")
         finally:
             capture.release()
 
@@ -68,13 +73,19 @@ def _is_cut_short(file: BinaryIO, size: int) -> bool:
     return end > size
 
 
-def image_size(source: Path | bytes, name: object) -> tuple[int, int]:
-    """Height and width, from the header alone."""
+class Header(NamedTuple):
+    height: int
+    width: int
+    pages: int
+
+
+def image_header(source: Path | bytes, name: object) -> Header:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("error", Image.DecompressionBombWarning)
             with Image.open(io.BytesIO(source) if isinstance(source, bytes) else source) as image:
-                return image.height, image.width
+                # Cameras put previews into a JPEG as further pages.
+                return Header(image.height, image.width, 1 if image.format == "MPO" else getattr(image, "n_frames", 1))
     except (Image.DecompressionBombError, Image.DecompressionBombWarning):
         raise UserError(f"{name} is larger than the limit of {MAX_SOURCE_SIDE} pixels a side.") from None
     except (OSError, ValueError):
@@ -83,8 +94,10 @@ def image_size(source: Path | bytes, name: object) -> tuple[int, int]:
 
 def decode_image(data: bytes, name: object) -> np.ndarray:
     """8 or 16 bits, grey or RGB, whatever the file's extension says. Alpha is dropped."""
-    flags = cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR
-    image = cv2.imdecode(np.frombuffer(data, "uint8"), flags) if data else None
+    return _picture(cv2.imdecode(np.frombuffer(data, "uint8"), _AS_SAVED) if data else None, name)
+
+
+def _picture(image: np.ndarray | None, name: object) -> np.ndarray:
     if image is None:
         raise UserError(f"{name} holds a truncated or corrupt image.")
     if image.dtype.kind != "u":
@@ -101,22 +114,31 @@ def decode_images(blobs: Sequence[bytes], name: object) -> np.ndarray:
 
 
 def image_frames(paths: Sequence[Path]) -> Iterator[np.ndarray]:
-    """One frame for each file."""
+    """One frame for each file, or for each page of a lone file."""
     first = None
     for path in paths:
-        check_frame(path, *image_size(path, path))
-        frame = decode_image(path.read_bytes(), path)
-        first = first or frame.shape[:2]
-        if frame.shape[:2] != first:
-            raise UserError(
-                f"{path} is {frame.shape[0]}x{frame.shape[1]}, but the frames before it are {first[0]}x{first[1]}."
-            )
-        yield frame
+        height, width, pages = image_header(path, path)
+        check_frame(path, height, width)
+        if pages > 1 and len(paths) > 1:
+            raise UserError(f"{path} has {pages} pages, and lies among single frames.")
+        data = path.read_bytes()
+        for frame in [decode_image(data, path)] if pages == 1 else _pages(data, pages, path):
+            first = first or frame.shape[:2]
+            if frame.shape[:2] != first:
+                raise UserError(
+                    f"{path} is {frame.shape[0]}x{frame.shape[1]}, but the frames before it are {first[0]}x{first[1]}."
+                )
+            yield frame
+
+
+def _pages(data: bytes, count: int, path: Path) -> Iterator[np.ndarray]:
+    _, pages = cv2.imdecodemulti(np.frombuffer(data, "uint8"), _AS_SAVED)
+    return (_picture(page, path) for page in (pages if len(pages) == count else [None]))
 
 
 def strip_frames(path: Path, width: int | None) -> Iterator[np.ndarray]:
     """The frames that stand side by side in one image; square unless `width` is given."""
-    height, whole = image_size(path, path)
+    height, whole, _ = image_header(path, path)
     width = width or height
     check_frame(path, height, width)
     if whole % width:

@@ -52,6 +52,12 @@ def divide(table: np.ndarray, options: DataOptions, *, in_time: bool) -> np.ndar
     if wanted and training.any() and (in_time or training.sum() == 1):
         pieces = [_cut_in_time(segment, wanted, options.span) for segment in table[training]]
         return np.concatenate([*pieces, table[~training]])
+    if len(groups) <= len(wanted) + 1:
+        # Only one group is left to train on, so it had better be the longest.
+        frames = [
+            np.sum(table["stop"] - table["start"], where=training & (table["group"] == group)) for group in groups
+        ]
+        groups = groups[np.argsort(frames, kind="stable")]
     count = max(1, round(_HELD_OUT * len(groups)))
     for place, split in enumerate(wanted[: max(0, len(groups) - 1)]):
         table["split"][training & np.isin(table["group"], groups[place * count : (place + 1) * count])] = split

@@ -8,6 +8,7 @@ from pathlib import Path
 from types import ModuleType
 
 from data import FORMATS
+from data.corpus import split_named, split_of_folders
 from data.options import DataOptions
 from data.records import first_keys
 from utils.errors import UserError
@@ -57,6 +58,15 @@ class Survey:
 
     def name(self, path: Path) -> str:
         return path.relative_to(self.root).as_posix() if path != self.root else path.name
+
+    def splits(self, files: list[Path]) -> dict[Path, str | None]:
+        """From folders' names, or from files' where they come in a set, such as X_train and X_test."""
+        named = {path: split_named([path.stem]) for path in files}
+        in_a_set = len(set(named.values()) - {None}) > 1
+        return {
+            path: split_of_folders([path.stem, *path.relative_to(self.root).parts]) or (split if in_a_set else None)
+            for path, split in named.items()
+        }
 
     def nearby(self, *names: str) -> Path | None:
         """A file that is downloaded separately: below the data, or up to two folders above it."""

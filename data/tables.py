@@ -11,11 +11,15 @@ import numpy as np
 from utils.errors import UserError
 
 _MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "inf", "-inf"}
-_CLOCKS = {"", "t", "time", "timestamp", "date", "datetime", "step", "index", "frame", "unnamed: 0"}
+# A capital T is more often a temperature.
+_CLOCK = re.compile(
+    r"t|(?i:step|index|frame|unnamed: 0|(date|time|datetime|time_?(stamp|step))([ _(\[]+\w{1,7}[)\]]?)?)"
+)
 _IDENTIFIERS = {"id", "sequence", "series", "episode", "sequence_id", "series_id", "episode_id"}
 _NUMBER = re.compile(r"[-+]?(\d[\d.,]*|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
 _SAMPLED_LINES = 200
+_MOST_BYTES = 200_000_000  # Reading takes some fifteen times as much memory, once.
 
 
 class Table(NamedTuple):
@@ -34,14 +38,16 @@ def read_table(path: Path, wanted: list[str] | None) -> Table:
     """Takes the `wanted` columns, or every numeric one that is neither a clock nor an identifier."""
     names, rows = _header_and_rows(path)
     keys = [name.casefold() for name in names]
+    used = numeric = [i for i, name in enumerate(names) if name and not _is_bookkeeping(name) and _is_numeric(rows, i)]
     if wanted:
         if unknown := [name for name in wanted if name.strip().casefold() not in keys]:
             raise UserError(f"{path} has no column {unknown[0]!r}; its columns are {', '.join(names)}.")
-        used = [keys.index(name.strip().casefold()) for name in wanted]
-    else:
-        used = [i for i, key in enumerate(keys) if key not in _CLOCKS | _IDENTIFIERS and _is_numeric(rows, i)]
+        used = [names.index(name) if name in names else keys.index(name.strip().casefold()) for name in wanted]
     if not used:
         raise UserError(f"{path} has no column of numbers; line {rows[0].line} reads {rows[0].cells[:4]}.")
+    # An empty row is a step without values, unless other rows say more than their values.
+    if len(numeric) < len(names):
+        rows = [row for row in rows if any(row.cells)]
     sequences = collections.defaultdict(list)
     identifier = next((i for i, key in enumerate(keys) if key in _IDENTIFIERS), None)
     for row in rows:
@@ -54,12 +60,18 @@ def read_table(path: Path, wanted: list[str] | None) -> Table:
     return Table(values, [len(sequence) for sequence in ordered], [names[column] for column in used], unused)
 
 
+def _is_bookkeeping(name: str) -> bool:
+    return bool(_CLOCK.fullmatch(name)) or name.casefold() in _IDENTIFIERS
+
+
 def _header_and_rows(path: Path) -> tuple[list[str], list[_Row]]:
+    if path.stat().st_size > _MOST_BYTES:
+        raise UserError(f"{path} is over the limit of {_MOST_BYTES // 10**6} MB. Divide it, or save it as .npy.")
     lines = path.read_text(encoding="utf-8-sig", errors="replace").splitlines()
     if any("\0" in line for line in lines[:_SAMPLED_LINES]):
         raise UserError(f"{path} is not UTF-8 text. Save it as CSV UTF-8.")
     try:
-        table = _split(lines, _delimiter(lines[:_SAMPLED_LINES]))
+        table = _split(lines, mark := _delimiter(lines[:_SAMPLED_LINES]))
     except csv.Error as error:
         raise UserError(f"{path} is not a table: {error}.") from None
     widths = collections.Counter(len(row.cells) for row in table if _has_number(row))
@@ -67,19 +79,38 @@ def _header_and_rows(path: Path) -> tuple[list[str], list[_Row]]:
         raise UserError(f"{path} {'holds no numbers' if table else 'is empty'}.")
     width = widths.most_common(1)[0][0]
     start = next(i for i, row in enumerate(table) if len(row.cells) == width and _has_number(row))
-    # Titles may stand above the header, and a row of units below it.
-    above = [row.cells for row in table[:start] if len(row.cells) == width]
-    header = max(above, key=lambda cells: sum(map(bool, cells)), default=None)
-    counted = [str(number) for number in range(width)]
-    if header is None and table[start].cells in (counted, ["", *counted[:-1]]) and width > 1:
-        header, start = table[start].cells, start + 1  # What pandas calls columns that have no names.
-    body = [row for row in table[start:] if row.cells != header and (any(row.cells) or width == 1)]
+    header, start = _header(table, start, lines, mark)
+    body = [row for row in table[start:] if row.cells != header and (any(row.cells) or len(row.cells) == width)]
+    while body and not any(body[-1].cells):
+        body.pop()
+    if width == 1 and body:
+        # Spreadsheets save an empty cell of a lone column as an empty line. Other programs double every line end.
+        gaps = [_Row(line, [""]) for line in range(body[0].line, body[-1].line) if not lines[line - 1].strip()]
+        body = sorted(body + gaps) if len(gaps) < len(body) - 1 else body
     for row in body:
         if len(row.cells) != width:
             raise UserError(f"Line {row.line} of {path} has {len(row.cells)} cells, where others have {width}.")
     if not body:
         raise UserError(f"{path} has a header and no rows.")
     return header or [f"x{number + 1}" for number in range(width)], body
+
+
+def _header(table: list[_Row], start: int, lines: list[str], mark: str) -> tuple[list[str] | None, int]:
+    """The columns' names, if they have any, and where values begin. Row `start` is the first with a number."""
+    first, width = table[start].cells, len(table[start].cells)
+    counted = [str(number) for number in range(width)]  # What pandas calls columns that have no names.
+    # Titles may stand above the header, and a row of units below it.
+    above = [row.cells for row in table[:start] if len(row.cells) == width]
+    following = table[start + 1].cells if start + 1 < len(table) else []
+    if not any(map(all, above)) and any(_is_bookkeeping(cell) and cell not in following for cell in first):
+        return first, start + 1
+    if above:
+        return max(above, key=lambda cells: sum(map(bool, cells))), start
+    if width > 1 and first in (counted, ["", *counted[:-1]]):
+        return first, start + 1
+    # NumPy writes the header as a comment.
+    comments = _split([line[1:] for line in lines[: table[start].line] if line.startswith("#")][-1:], mark)
+    return next((row.cells for row in comments if 1 < len(row.cells) == width and not _has_number(row)), None), start
 
 
 def _delimiter(lines: list[str]) -> str:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from data.options import DataOptions
-from data.source import Source
+from data.source import Source, read_corpus
 from data.survey import recognise
 from jobs import devices, resolve
 from jobs.checkpoints import Checkpoints
@@ -65,6 +65,11 @@ class Trained:
             # Values mean what they meant in training, even if these happen to lie between 0 and 1.
             known = self.config.value_range if self.config.layout.bounded else "physical"
             options = dataclasses.replace(options, value_range=None if known in ("0,1", "0,255") else known)
+        if options.dataset == "series" and not options.columns and (labels := self.config.labels):
+            # A column is known by its name, wherever it stands in another table.
+            found = read_corpus(options).labels
+            if found != labels and set(labels) <= set(found):
+                options = dataclasses.replace(options, columns=",".join(labels))
         return options
 
     def check_kind(self, kind: str, data: object) -> None:

@@ -59,7 +59,8 @@ def read(options: DataOptions, *, by_rank: dict[int, str] | None = None) -> Corp
     survey = Survey(options)
     extra = Path(options.conditioning).absolute() if options.conditioning else None
     files = [path for path in survey.require(ARRAY, ".npy, .npz or HDF5 files", None) if path != extra]
-    stacks = [stack for path in files for stack in _stacks(path, survey, options, by_rank or {})]
+    splits = survey.splits(files)
+    stacks = [stack for path in files for stack in _stacks(path, survey, options, by_rank or {}, splits[path])]
     if extra:
         if len(stacks) != 1:
             raise UserError("--conditioning goes with a single array. Otherwise store `actions` in each file.")
@@ -74,6 +75,8 @@ def read(options: DataOptions, *, by_rank: dict[int, str] | None = None) -> Corp
     extent, first = Extent(min(lows), max(highs), any(gaps)), stacks[0]
     series = "H" not in first.axes
     stated = options.value_range or (PHYSICAL if series else None)
+    if series and stated != PHYSICAL:
+        raise UserError("--value_range is for pictures. Series are standardised, and keep their own units.")
     value_range = value_range_of([stack.array.dtype for stack in stacks], extent, stated, name=survey.path)
     meaning = "physical values" if value_range == PHYSICAL else f"pictures from {value_range.replace(',', ' to ')}"
     note = (
@@ -87,7 +90,9 @@ def read(options: DataOptions, *, by_rank: dict[int, str] | None = None) -> Corp
     return Corpus(parts=parts, kind=kind, masked=extent.gaps, actions=True, value_range=value_range, notes=[note])
 
 
-def _stacks(path: Path, survey: Survey, options: DataOptions, by_rank: dict[int, str]) -> list[_Stack]:
+def _stacks(
+    path: Path, survey: Survey, options: DataOptions, by_rank: dict[int, str], split: str | None
+) -> list[_Stack]:
     arrays = open_arrays(path, options)
     action_keys = [key for key in arrays if key.rsplit("/", 1)[-1] in _ACTION_KEYS]
     ranks = {key: len(array.shape) for key, array in arrays.items() if key not in action_keys}
@@ -100,7 +105,7 @@ def _stacks(path: Path, survey: Survey, options: DataOptions, by_rank: dict[int,
         raise UserError(f"{path} holds no array of frames.")
     elif len({key.rsplit("/", 1)[-1] for key in keys if not split_of_folders([key])}) > 1:
         raise UserError(f"{path} holds several arrays: {', '.join(keys[:8])}. Pick one with --key.")
-    stacks = []
+    stacks: list[_Stack] = []
     for key in keys:
         name, array = f"{survey.name(path)}:{key}".removesuffix(":"), arrays[key]
         if array.dtype.kind not in "biuf":
@@ -109,9 +114,11 @@ def _stacks(path: Path, survey: Survey, options: DataOptions, by_rank: dict[int,
             raise UserError(f"{path} is empty: its shape is {tuple(array.shape)}.")
         stated = options.axes or by_rank.get(len(array.shape))
         axes = axes_of(array, stated, name=name, dataset=options.dataset)
-        split = split_of_folders([*key.split("/"), path.stem, *path.relative_to(survey.root).parts])
         near = [other for other in action_keys if key.startswith(other[: other.rfind("/") + 1])]
-        stacks.append(_Stack(path, name, split, array, axes, arrays[near[0]] if near else None))
+        vectors = arrays[near[0]] if near else None
+        if near and options.conditioned and any(stack.vectors is vectors for stack in stacks):
+            raise UserError(f"{path} has one array {near[0]!r} for several of frames. Save a file for each.")
+        stacks.append(_Stack(path, name, split_of_folders(key.split("/")) or split, array, axes, vectors))
     return stacks
 
 
@@ -124,7 +131,13 @@ def _check(stack: _Stack, first: _Stack, options: DataOptions) -> None:
     if stack.vectors is not None and (options.conditioned or options.conditioning):
         shape, lead = tuple(stack.vectors.shape), (stack.size("N"),) * ("N" in stack.axes)
         # The last frame leads nowhere, so its action may be left out.
-        per_step = shape[:-1] in ((*lead, stack.size("T")), (*lead, stack.size("T") - 1))
+        steps = (*lead, stack.size("T")), (*lead, stack.size("T") - 1)
+        if shape in steps:
+            raise UserError(
+                f"The conditioning of {stack.name}, of shape {shape}, may be an action for each step or values for "
+                f"each sequence. Save it as {(*shape, 1)}, or else repeated at every step as {(*steps[0], shape[-1])}."
+            )
+        per_step = shape[:-1] in steps
         if stack.vectors.dtype.kind not in "biuf" or not (per_step or lead in (shape, shape[:-1])):
             raise UserError(
                 f"The conditioning of {stack.name} has the shape {shape}. It must be {(*lead, stack.size('T'))} + "

@@ -41,7 +41,10 @@ def read(options: DataOptions) -> Corpus:
     for index in indexes:
         if wrong := set(index.table[:]["frame"][:, 1].tolist()) - {4 * height * length * width * channels}:
             raise UserError(f"{index.path} has a record of {wrong.pop() // 4} floats, which is not {shape}.")
-        lengths, split = np.full(len(index.lengths), length), split_named([index.path.name])
+        lengths, split = (
+            np.full(len(index.lengths), length),
+            split_named(index.path.relative_to(survey.root).parts[::-1]),
+        )
         parts.append(Part(survey.name(index.path), lengths, functools.partial(read_clip, index), split))
     note = f"Records read as H,T,W,C = {height},{length},{width},{channels} (--record_shape); alpha is dropped."
     return Corpus(parts=parts, notes=[note])

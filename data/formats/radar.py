@@ -1,5 +1,6 @@
 """KNMI rain radar: one HDF5 file for each frame, with the time in its name."""
 
+import collections
 import datetime
 import re
 from pathlib import Path
@@ -32,8 +33,16 @@ def recognises(survey: Survey) -> bool:
 def read(options: DataOptions) -> Corpus:
     survey = Survey(options)
     files = survey.require(_FILE, "files named like RAD_NL25_RAP_5min_201008260300.h5", options.dataset)
+    groups = collections.defaultdict(list)
+    for path, split in survey.splits(files).items():
+        groups[split].append(path)
+    parts = [_part(paths, split, options) for split, paths in groups.items()]
+    return Corpus(parts=parts, kind="field", masked=True, labels=["mm"])
+
+
+def _part(files: list[Path], split: str | None, options: DataOptions) -> Part:
     stamps = np.array([_time(path) for path in files], "datetime64[ns]")
-    (runs,) = unbroken_runs([stamps.astype("int64")], where=survey.path)
+    (runs,) = unbroken_runs([stamps.astype("int64")], where=files[0].parent)
     frames = [_cached_frame(path, options) for path in files]
     for path, (counts, _) in zip(files, frames, strict=True):
         if counts.shape != frames[0][0].shape:
@@ -46,8 +55,7 @@ def read(options: DataOptions) -> Corpus:
             millimetres[:].take(counts[:], out=frame, mode="clip")
         return Excerpt(rain[..., None], coordinates={"time": stamps[numbers]})
 
-    part = Part("radar", [len(run) for run in runs], read_run)
-    return Corpus(parts=[part], kind="field", masked=True, labels=["mm"])
+    return Part(split or "radar", [len(run) for run in runs], read_run, split)
 
 
 def _time(path: Path) -> datetime.datetime:

@@ -8,7 +8,7 @@ import numpy as np
 
 from data.array_files import ARRAY
 from data.cache import MappedArray, cached
-from data.corpus import Corpus, Excerpt, Part, split_of_folders
+from data.corpus import Corpus, Excerpt, Part
 from data.formats import arrays
 from data.options import DataOptions
 from data.survey import Survey
@@ -28,15 +28,16 @@ def read(options: DataOptions) -> Corpus:
     if not files and survey.matching(ARRAY):
         return arrays.read(options)
     files = files or survey.require(".*" if survey.path.is_file() else _TABLE, "CSV files or arrays", None)
+    if options.conditioning:
+        raise UserError("--conditioning goes with arrays. Save the series as an array [N,T,D] too.")
     parts, facts = [], []
-    for path in files:
+    for path, split in survey.splits(files).items():
         folder = cached([path], ["table", options.columns], functools.partial(_convert, path, options), options)
         facts.append(json.loads((folder / "facts.json").read_text()))
         if facts[-1]["labels"] != facts[0]["labels"]:
             raise UserError(f"{path} has the columns {facts[-1]['labels']}, unlike {files[0].name}. Try --columns.")
         lengths = facts[-1]["lengths"]
         read_rows = functools.partial(_read, MappedArray(folder / "values.npy"), np.cumsum([0, *lengths]))
-        split = split_of_folders([path.stem, *path.relative_to(survey.root).parts])
         parts.append(Part(survey.name(path), lengths, read_rows, split))
     labels, unused = facts[0]["labels"], facts[0]["unused"]
     note = f"Columns {', '.join(labels)} (--columns)" + (f"; left out {', '.join(unused)}." if unused else ".")

@@ -1,12 +1,14 @@
 """Any tree of videos, GIFs, folders of frames and image strips."""
 
 import collections
+import contextlib
 import functools
 from collections.abc import Iterator
 from pathlib import Path
 
+from data.array_files import ARRAY
 from data.corpus import Corpus, split_of_folders
-from data.decoding import IMAGE, VIDEO, image_frames, image_size, strip_frames, video_frames
+from data.decoding import IMAGE, VIDEO, Header, image_frames, image_header, strip_frames, video_frames
 from data.footage import Footage, read_footage
 from data.options import DataOptions
 from data.survey import Survey
@@ -17,8 +19,8 @@ _FEWEST_IN_A_STRIP = 4
 
 def recognises(survey: Survey) -> bool:
     # A picture or two beside arrays or tables is a preview, not the data.
-    others = survey.matching(r".*\.(np[yz]|h5|hdf5?|[ct]sv)")
-    return bool(survey.matching(VIDEO)) or len(survey.matching(IMAGE)) > (2 * len(others))
+    others, gifs = survey.matching(rf"{ARRAY}|.*\.[ct]sv"), survey.matching(r".*\.gif")
+    return len(survey.matching(VIDEO)) > len(gifs) or len(survey.matching(IMAGE) + gifs) > 2 * len(others)
 
 
 def read(options: DataOptions) -> Corpus:
@@ -39,23 +41,31 @@ def read(options: DataOptions) -> Corpus:
     # Images that lie beside videos are their thumbnails.
     for folder in [folder for folder in folders if folder not in {path.parent for path in videos}]:
         images = folders[folder]
-        if _are_strips(images, options):
+        header = _first_header(images)
+        if header and header.pages > 1:
+            reels += [footage(p, [p], functools.partial(image_frames, [p])) for p in images]
+        elif _is_strip(header, options):
             reels += [footage(p, [p], functools.partial(strip_frames, p, options.strip_width)) for p in images]
         else:
             reels.append(footage(folder, images, functools.partial(image_frames, images)))
     corpus = read_footage(reels, options)
     if strips := sum(reel.frames.func is strip_frames for reel in reels):  # type: ignore[attr-defined]
         corpus.notes.append(f"Read {strips} wide images as strips of frames; --strip_width=0 would not.")
+    if arrays := survey.matching(ARRAY):
+        corpus.notes.append(f"Left out {len(arrays)} arrays, such as {arrays[0].name}; --dataset=arrays reads those.")
     return corpus
 
 
-def _are_strips(images: list[Path], options: DataOptions) -> bool:
+def _first_header(images: list[Path]) -> Header | None:
+    for path in images[:3]:
+        with contextlib.suppress(UserError):  # It is reported when it is decoded.
+            return image_header(path, path)
+    return None
+
+
+def _is_strip(header: Header | None, options: DataOptions) -> bool:
     if options.strip_width is not None:
         return options.strip_width > 0
-    for path in images[:3]:
-        try:
-            height, width = image_size(path, path)
-        except UserError:
-            continue  # It is reported when it is decoded.
-        return width % height == 0 and width >= _FEWEST_IN_A_STRIP * height
-    return False
+    return (
+        header is not None and header.width % header.height == 0 and header.width >= _FEWEST_IN_A_STRIP * header.height
+    )

@@ -81,7 +81,7 @@ class SimVP(Generator):
         like = ops.zeros_like(noise[..., :1])
         drive = ops.concatenate([noise, *(spread(part, like) for part in known)], axis=-1)
         ready = 0 if state else min(noise.shape[1], self.layout.horizon)
-        drawn = []
+        drawn: list[Tensor] = []
         if ready:
             plan = Plan(_unfold(coming, self.layout.horizon), last, seen)
             driven = ops.zeros_like(drive[:, :1, :, :, self.options.z_channels :])

@@ -125,6 +125,9 @@ def test_radar_is_calibrated_masked_and_cut_where_a_frame_is_missing(tmp_path):
     assert found.corpus.parts[0].lengths == [4, 2]
     assert first_clip(found).frames[0, :, 0, 0, 0] == pytest.approx([0, 0.05, 0.1, 0.15])
     assert first_clip(found).mask[0, 0, 0].ravel().tolist() == [1, 0]
+    (tmp_path / "test").mkdir()
+    (tmp_path / "RAD_201008260315.h5").rename(tmp_path / "test" / "RAD_201008260315.h5")
+    assert [(part.split, part.lengths) for part in source(tmp_path).corpus.parts] == [(None, [3, 2]), ("test", [1])]
 
 
 def test_flow_marks_unknown_cells_and_reverses_u_when_flipped(tmp_path):
@@ -140,46 +143,31 @@ def test_flow_marks_unknown_cells_and_reverses_u_when_flipped(tmp_path):
         source(tmp_path)
 
 
-TABLE = "time,a,b\n0,1.5,10\n1,,20\n2,-3.25,30\n3,4,40\n"
+@pytest.mark.parametrize(
+    ("names", "splits"),
+    [(["X_test", "X_train"], ["test", "train"]), (["speed_test", "torque_test"], [None, None])],
+)
+def test_files_that_come_as_a_set_name_their_splits(tmp_path, names, splits):
+    for name in names:
+        np.save(tmp_path / name, CLIPS)
+    (tmp_path / "preview.gif").touch()
+
+    assert [part.split for part in source(tmp_path).corpus.parts] == splits
 
 
 @pytest.mark.parametrize(
-    "text",
+    ("arrays", "options", "cause"),
     [
-        TABLE,
-        "\ufeff" + TABLE.replace("\n", "\r\n") + "\r\n,,\r\n",
-        TABLE.replace(",", ";").replace(".", ","),
-        TABLE.replace(",", "\t").replace("\t\t", "\tNA\t"),
-        "Measurements of 2024,,\n\n" + TABLE.replace(",", ", "),
-        "a,b,day\n1.5,10,01.02.2024\nnan,20,02.02.2024\n-3.25,30,03.02.2024\n4,40,04.02.2024",
-        "1.5,10\n,20\n-3.25,3e1\n4,40",
-        ",0,1\n" + TABLE.partition("\n")[2],
-        "id,a,b\nx,1.5,10\ny,0,0\nx,,20\nx,-3.25,30\nx,4,40\n",
+        ({"frames": CLIPS, "actions": np.zeros((3, 6))}, {"conditioned": True}, r"Save it as \(3, 6, 1\)"),
+        ({"train": CLIPS, "test": CLIPS, "actions": np.zeros((3, 6, 2))}, {"conditioned": True}, "for several"),
+        ({"series": np.arange(20.0)}, {"value_range": "0,100"}, "--value_range is for pictures"),
     ],
 )
-def test_a_table_as_users_save_it_gives_the_same_series(tmp_path, text):
-    (tmp_path / "a.csv").write_text(text, newline="")
-
-    clip = first_clip(source(tmp_path / "a.csv"))
-
-    assert clip.frames[0, :, 0, 0].tolist() == [[1.5, 10], [0, 20], [-3.25, 30], [4, 40]]
-    assert clip.mask.sum() == 7
-
-
-@pytest.mark.parametrize(
-    ("text", "cause"),
-    [
-        (TABLE.replace("30", "3O"), "Line 4 .* '3O'"),
-        (TABLE + "5,6\n", "Line 6 .* 2 cells"),
-        ("a;b\n1,234;1\n5;2\n", "Line 2 .* decimals or thousands"),
-        ("a,b\n", "no numbers"),
-    ],
-)
-def test_a_doubtful_table_is_refused_at_its_line(tmp_path, text, cause):
-    (tmp_path / "a.csv").write_text(text)
+def test_a_doubtful_meaning_is_refused(tmp_path, arrays, options, cause):
+    np.savez(tmp_path / "a.npz", **arrays)
 
     with pytest.raises(UserError, match=cause):
-        source(tmp_path / "a.csv")
+        source(tmp_path, **options)
 
 
 def test_ar1_has_its_stated_parameters():

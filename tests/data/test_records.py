@@ -85,8 +85,9 @@ def test_data_reader_reads_each_gqn_set_from_the_shards_present(tmp_path, monkey
 
 def test_flat_records_hold_frames_side_by_side_and_lose_their_alpha(tmp_path):
     clip = noise(4, 6, 5, 4) / np.float32(255)
-    path = records(tmp_path / "a.tfrecord", [{"x": clip.swapaxes(0, 1)}])
+    path = records(tmp_path / "test" / "a.tfrecord", [{"x": clip.swapaxes(0, 1)}])
 
+    assert source(tmp_path, record_shape="6,4,5,4").corpus.parts[0].split == "test"
     np.testing.assert_array_equal(first_clip(source(path, record_shape="6,4,5,4")).frames[0], clip[..., :3])
     for shape, cause in ((None, "--record_shape"), ("6,4,5,3", "480 floats")):
         with pytest.raises(UserError, match=cause):

@@ -65,6 +65,11 @@ def test_one_long_video_is_split_in_time_with_gaps():
     assert (validation.min() - train.max(), test.min() - validation.max(), test.max()) == (5, 5, 199)
 
 
+@pytest.mark.parametrize("lengths", [[6, 90], [90, 6], [6, 90, 6]])
+def test_of_very_few_sequences_the_longest_is_trained_on(lengths):
+    assert len(counting(lengths).training) == 87
+
+
 def test_evaluation_visits_each_frame_at_most_once():
     assert frames_of(counting([9, 4], "test"), "test").tolist() == [
         [0, 1, 2, 3],

@@ -49,6 +49,31 @@ def test_a_variable_frame_rate_neither_doubles_nor_drops_frames(tmp_path):
     np.testing.assert_array_equal(as_bytes(first_clip(source(tmp_path / "b.mkv", horizon=6))), numbered(8))
 
 
+@pytest.mark.parametrize("suffix", ["tif", "png"])
+def test_an_image_of_many_pages_is_a_sequence(tmp_path, suffix):
+    for start in (0, 10):
+        first, *rest = map(Image.fromarray, numbered(4, start=start))
+        first.save(tmp_path / f"{start}.{suffix}", save_all=True, append_images=rest)
+
+    found = source(tmp_path)
+
+    np.testing.assert_array_equal(as_bytes(found.clips(found.windows("all"), [1])), numbered(4, start=10))
+
+
+def test_damage_in_the_middle_and_broken_links_are_skipped_with_a_warning(tmp_path):
+    video(tmp_path / "good.avi", numbered(8))
+    (tmp_path / "a link.mp4").symlink_to("gone")
+    path = video(tmp_path / "damaged.mp4", noise(40, 16, 24, 3), "mp4v")
+    data = bytearray(path.read_bytes())
+    data[len(data) // 3 : len(data) // 2] = bytes(len(data) // 2 - len(data) // 3)
+    path.write_bytes(data)
+
+    notes = "\n".join(source(tmp_path).notes)
+
+    assert "damaged.mp4 is corrupt in the middle" in notes
+    assert "skipped 2 of 3" in notes
+
+
 def test_a_video_is_decoded_once_and_again_when_it_changes(tmp_path, monkeypatch):
     path = video(tmp_path / "data" / "a.avi", numbered(8))
     source(path.parent, cache_dir=str(tmp_path / "cache"))
