@@ -43,7 +43,7 @@ def parse(arguments: Sequence[str]) -> Request:
         _DEFINE[kind](field.name, None, field.metadata["help"], flag_values=values)
     try:
         job, *runs = values(["foreframe", *arguments])[1:] or ["train"]
-    except flags.Error as error:
+    except (flags.Error, UnicodeError) as error:
         raise UserError(f"{str(error).rstrip('.')}. --help lists the flags.") from None
     return Request(
         job=job, runs=tuple(runs), flags={name: values[name].value for name in values if values[name].present}

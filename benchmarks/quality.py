@@ -20,6 +20,7 @@ _FOLDER = Path("trained", "quality")
 _MNIST = "--data={samples}/mnist/t10k-images-idx3-ubyte.gz"
 _MOVING = f"--preset=moving_mnist_cpu {_MNIST}"
 _TURNING = f"--preset=ensemble --dataset=moving_mnist {_MNIST} --digits=1 --turn=0.9"
+_LARGER = "--g_filter_size=16 --lr=2e-3 --clip_norm=300 --batch_size=16"
 _KERNELS = ("none", "1d", "2d", "3d")
 
 
@@ -55,12 +56,7 @@ STUDIES = {
         seeds=(1, 2, 3),
     ),
     "smoothing_energy": Study({name: f"{_TURNING} --kernel={name}" for name in _KERNELS}, seeds=(1, 2, 3)),
-    "hour": Study(
-        {
-            "moving_mnist_cpu": f"{_MOVING} --g_filter_size=16 --lr=2e-3 --clip_norm=300 --batch_size=16 {_steps(55_000)}"
-        },
-        "test",
-    ),
+    "hour": Study({"moving_mnist_cpu": f"{_MOVING} {_LARGER} {_steps(55_000)}"}, "test"),
 }
 
 

@@ -1,8 +1,9 @@
 """Checkpoints: NumPy .npz files of named arrays, written atomically and checked before they are used."""
 
-import contextlib
-import math
+import errno
+import re
 import zipfile
+import zlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -40,7 +41,8 @@ class Checkpoints:
 
     def paths(self) -> list[Path]:
         """From the oldest to the newest."""
-        return sorted(self.folder.glob("step-*.npz"), key=lambda path: (len(path.name), path.name))
+        ours = [path for path in self.folder.glob("step-*.npz") if re.fullmatch(r"step-[0-9]{8,}", path.stem)]
+        return sorted(ours, key=lambda path: int(path.stem.removeprefix("step-")))
 
     def save(self, variables: Mapping[str, Any], *, step: int, best_error: float, keep: int) -> None:
         newest = self.folder / f"step-{step:08d}.npz"
@@ -64,9 +66,12 @@ class Checkpoints:
             raise RunError(f"Every checkpoint in {self.folder} is damaged. Move that folder away to start again.")
         return None
 
+    def best(self) -> Checkpoint | None:
+        return _verified(self.folder / "best.npz")
+
     def pick(self, which: str) -> Checkpoint:
         """`latest` or `best`."""
-        checkpoint = _verified(self.folder / "best.npz") if which == "best" else self.newest()
+        checkpoint = self.best() if which == "best" else self.newest()
         if checkpoint is None:
             raise UserError(f"{self.folder} has no whole {which} checkpoint yet. Train the run further.")
         return checkpoint
@@ -75,13 +80,19 @@ class Checkpoints:
 def _write(path: Path, variables: Mapping[str, Any], step: int, best_error: float) -> None:
     # NumPy fetches one variable at a time, and stamps no date, so equal states give equal files.
     with replacing(path) as partial:
-        np.savez(partial, allow_pickle=False, step=step, best_error=best_error, **variables)
+        # The step goes last, so it is missing whenever damage cuts the list of arrays short.
+        np.savez(partial, allow_pickle=False, **variables, best_error=best_error, step=step)
 
 
 def _verified(path: Path) -> Checkpoint | None:
-    damage = (FileNotFoundError, zipfile.BadZipFile, EOFError, KeyError, ValueError, RuntimeError)
-    with contextlib.suppress(*damage), zipfile.ZipFile(path) as archive:
-        if archive.testzip() is None:
-            with np.load(path, allow_pickle=False) as stored:
-                return Checkpoint(path, int(stored["step"]), float(stored.get("best_error", math.inf)))
+    try:
+        with zipfile.ZipFile(path) as archive, np.load(path, allow_pickle=False) as stored:
+            if archive.testzip() is None:
+                return Checkpoint(path, int(stored["step"]), float(stored["best_error"]))
+    except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError, RuntimeError):
+        pass
+    except OSError as error:
+        # A damaged directory makes a seek invalid. A failing disk or a missing permission is not damage.
+        if error.errno not in (None, errno.ENOENT, errno.EINVAL):
+            raise
     return None

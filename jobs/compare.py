@@ -2,11 +2,13 @@
 
 import base64
 import io
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from jobs import devices, gallery, report, review, scoring
 from jobs.forecasting import Case, cases
+from jobs.run_folder import Config
 from jobs.settings import Request
 from jobs.trained import MEMORY_FLAGS, Trained
 from utils.errors import UserError
@@ -18,14 +20,14 @@ _MUST_AGREE = ("context", "height", "width", "channels", "kind")
 
 def compare(request: Request) -> None:
     use = request.use
-    output = Path(use.output or "trained/compare.html").expanduser()
+    output = Path(use.output or "trained/compare.html")
     if len(set(request.runs)) < 2:
         raise UserError("compare needs two or more different run folders: compare RUN RUN...")
     if output.suffix.lower() not in (".html", ".htm"):
         raise UserError(f"--output of compare must end in .html, got {output}.")
     short = [Path(name).resolve().name for name in request.runs]
     names = short if len(set(short)) == len(short) and "truth" not in short else [f"{name}/" for name in request.runs]
-    runs = {name: Trained(request, Path(path).expanduser()) for name, path in zip(names, request.runs, strict=True)}
+    runs = {name: Trained(request, Path(path)) for name, path in zip(names, request.runs, strict=True)}
     first = _check(runs)
     forecasters = {name: run.forecaster for name, run in runs.items()}
     clips = first.clips(default_limit=_SCORED_CLIPS)
@@ -49,9 +51,7 @@ def compare(request: Request) -> None:
     heading = f"{lead['clips']} {lead['split']} clips of {names[0]}; the mean of {lead['samples']} samples' scores"
     findings = [f"{name}: {line}" for name, found in scores.items() for line in report.findings(found)]
     findings += [
-        f"Warning: {name} was trained on other data, which may include these clips."
-        for name, run in runs.items()
-        if run.config.fingerprint != first.config.fingerprint
+        f"Warning: {name} {doubt}." for name, run in runs.items() for doubt in _doubts(run.config, first.config)
     ]
     settings = [run.config.settings.flat() for run in runs.values()]
     differing = [key for key in settings[0] if len({values[key] for values in settings}) > 1]
@@ -91,6 +91,15 @@ def _check(runs: dict[str, Trained]) -> Trained:
                     f"{key} is {getattr(ours, key)} and {getattr(theirs, key)}.{advice}"
                 )
     return first
+
+
+def _doubts(config: Config, first: Config) -> Iterator[str]:
+    """Why the first run's clips may be no fair test of a run."""
+    ours, theirs = config.settings.data, first.settings.data
+    if (config.fingerprint, ours.resplit) != (first.fingerprint, theirs.resplit):
+        yield "was trained on other data, which may include these clips"
+    if (ours.stride, ours.fit) != (theirs.stride, theirs.fit):
+        yield "was trained with another --stride or --fit than these clips have"
 
 
 def _side_by_side(drawn: dict[str, list[Case]], first: Trained) -> dict[str, Any]:

@@ -25,7 +25,7 @@ def evaluate(request: Request) -> None:
     if use.features:
         from jobs.features import VideoDistances
 
-        distances = VideoDistances(Path(use.features).expanduser(), i3d=use.i3d, horizon=clips.source.layout.horizon)
+        distances = VideoDistances(Path(use.features), i3d=use.i3d, horizon=clips.source.layout.horizon)
     with devices.memory_advice(MEMORY_FLAGS):
         result = scoring.score(
             clips,
@@ -40,7 +40,7 @@ def evaluate(request: Request) -> None:
         )
     print(*report.full_report(result.scores), sep="\n")
     if use.output:
-        write_json(Path(use.output).expanduser(), result.scores)
+        write_json(Path(use.output), result.scores)
         print(f"Wrote {use.output}")
     else:
         review.publish(run.folder, run.config, result)

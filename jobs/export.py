@@ -4,16 +4,21 @@ import shutil
 import tempfile
 from pathlib import Path
 
+from jobs.run_folder import FORMAT_VERSION
 from jobs.settings import Request
 from jobs.trained import Trained
 from utils.errors import UserError
+from utils.files import write_json
+
+_MARK = "foreframe.json"
+_OURS = {_MARK, "saved_model.pb", "fingerprint.pb", "variables", "assets"}
 
 
 def export(request: Request) -> None:
     run = Trained(request)
-    output = Path(request.use.output).expanduser().absolute() if request.use.output else run.folder / "export"
-    ours = {"saved_model.pb", "fingerprint.pb", "variables", "assets"}
-    if output.is_file() or (output.is_dir() and not {path.name for path in output.iterdir()} <= ours):
+    output = Path(request.use.output).absolute() if request.use.output else run.folder / "export"
+    found = {path.name for path in output.iterdir()} if output.is_dir() else set()
+    if output.is_file() or (found and not {_MARK} <= found <= _OURS):
         raise UserError(f"{output} exists and is not an earlier export. Give another --output.")
     layout, forecaster = run.config.layout, run.forecaster
     from models.serving import save
@@ -22,9 +27,11 @@ def export(request: Request) -> None:
     output.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=output.parent, prefix=".") as scratch:
         fresh = Path(scratch, "export").absolute()
+        data = run.config.settings.data
         inputs = save(
-            forecaster, fresh, size=size, actions=run.config.actions, crop=run.config.settings.data.fit == "crop"
+            forecaster, fresh, size=size, actions=run.config.actions, crop=data.fit == "crop", stride=data.stride
         )
+        write_json(fresh / _MARK, {"format_version": FORMAT_VERSION, "step": run.checkpoint.step})
         if output.exists():
             shutil.move(output, Path(scratch, "old"))
         fresh.rename(output)

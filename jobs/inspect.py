@@ -24,12 +24,10 @@ _SHOWN, _MEASURED, _FRAMES_AT_ONCE = 6, 32, 32
 
 
 def inspect(request: Request) -> None:
-    output = Path(request.use.output).expanduser() if request.use.output else None
+    output = Path(request.use.output) if request.use.output else None
     if output and output.suffix.lower() not in (".npy", ".png"):
         raise UserError(f"--output of inspect must end in .npy (the first sequence) or .png, got {output}.")
     options = DataOptions.pick(resolve.for_new_run(request.flags))
-    if output and options.data and output.resolve() == Path(options.data).resolve():
-        raise UserError("--output would write over --data.")
     source = Source(options)
     print(*_description(source), *source.notes, sep="\n")
 

@@ -1,5 +1,6 @@
 """The training loop. It decides when things happen, and knows no model."""
 
+import contextlib
 import time
 from collections.abc import Iterator
 from typing import Any, NamedTuple, Protocol
@@ -56,15 +57,18 @@ def run_steps(
             with team.together():
                 metrics = learner.update(clip, step + 1)
         except FloatingPointError as error:
-            recorder.save(step)
-            team.poll(0)
+            with team.led():
+                recorder.save(step)
             raise RunError(
                 f"{error}. The state after step {step} is saved. Try a new --run with a lower --lr or with --clip_norm."
             ) from None
         step += 1
         review = step % plan.save_every == 0 or step == plan.steps
-        recorder.record(step, metrics, log=review or step == 1 or step % plan.log_every == 0, review=review)
+        log = review or step == 1 or step % plan.log_every == 0
+        with team.led() if log else contextlib.nullcontext():
+            recorder.record(step, metrics, log=log, review=review)
         stop = Stop(max(team.poll(stopper.reason())))
         if review or stop:
-            recorder.save(step)
+            with team.led():
+                recorder.save(step)
     return Outcome(step, stop, waited / max(time.monotonic() - began, 1e-9))

@@ -36,6 +36,8 @@ class Monitor:
         if self._split == "train":
             print("Warning: too little data to hold any out, so pictures and scores are of training clips.")
         config.write(folder)
+        if not resumed:
+            review.clear(folder)
         self._began = time.monotonic() - self._log.rewind(self._first).get("seconds", 0)
         self._board = Board(folder / "log")
         self._progress = Progress(config.settings.run.steps, done=self._first)
@@ -76,7 +78,7 @@ class Monitor:
             seed=plan.seed,
         )
         # Scores that the user asked for stay until the run has moved on.
-        if (review.stored_scores(self._folder) or {}).get("step") != step:
+        if step > self._first or not review.stored_scores(self._folder):
             review.publish(self._folder, self._config, result)
         if step > self._first:
             seconds = time.monotonic() - self._began

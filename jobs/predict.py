@@ -37,14 +37,12 @@ def predict(request: Request) -> None:
     if not use.input:
         raise UserError("predict needs --input: a video, a folder of frames, or an array.")
     run = Trained(request)
-    output = Path(use.output).expanduser() if use.output else run.folder / "prediction.npy"
+    output = Path(use.output) if use.output else run.folder / "prediction.npy"
     suffix, layout = output.suffix.lower(), run.config.layout
     horizon, samples = request.flags.get("horizon", layout.horizon), use.samples or 1
     levels = numbers(use.quantiles, flag="quantiles") if use.quantiles else ()
     if suffix not in _SUFFIXES[: 2 if layout.kind == "series" else None]:
         raise UserError(f"--output must end in {', '.join(_SUFFIXES)} (for series, .npy or .png), got {output}.")
-    if output.resolve() == Path(use.input).expanduser().resolve():
-        raise UserError("--output would write over --input.")
     if levels and (samples < 2 or min(levels) < 0 or max(levels) > 1):
         raise UserError("--quantiles takes values from 0 to 1, and needs --samples of 2 or more.")
     if horizon > _MOST_FRAMES:

@@ -1,5 +1,6 @@
 """The pages: a run's index.html, and what `compare` shares with it. They need no server and no network."""
 
+import contextlib
 import json
 from collections.abc import Mapping
 from pathlib import Path
@@ -58,8 +59,17 @@ def lead_charts(rows: Mapping[str, report.Scores]) -> list[dict[str, Any]]:
 
 
 def stored_scores(folder: Path) -> dict[str, Any] | None:
-    path = folder / "evaluation.json"
-    return json.loads(path.read_bytes()) if path.exists() else None
+    """None if there are none, or if they have been damaged."""
+    with contextlib.suppress(FileNotFoundError, ValueError):
+        return json.loads((folder / "evaluation.json").read_bytes())
+    return None
+
+
+def clear(folder: Path) -> None:
+    """Removes the scores and pictures of a run that begins again."""
+    gallery.thin(folder, 0, every=1)
+    for path in (folder / "evaluation.json", *folder.glob("review/extremes.*")):
+        path.unlink(missing_ok=True)
 
 
 def publish(folder: Path, config: Config, result: Result) -> None:

@@ -65,13 +65,14 @@ _USING = {"run", "preset", "output", "checkpoint", "require_gpu"}
 _TRAINING = {name for group in GROUPS[:-1] for name in group.names()}
 _JOB_FLAGS = {
     "train": _TRAINING,
-    "inspect": DataOptions.names() | {"run", "preset", "output", "seed"},
+    "inspect": DataOptions.names() | {"run", "preset", "output"},
     "evaluate": _USING | _SCORING | {"thresholds", "features", "i3d"},
     "compare": _USING - {"run", "preset"} | _SCORING,
     "predict": _USING | READING | {"input", "horizon", "stride", "samples", "seed", "batch_size", "quantiles"},
     "export": _USING | {"height", "width"},
 }
-_PATHS = ("data", "conditioning", "init_from", "cache_dir")
+_STORED_PATHS = ("data", "conditioning", "init_from", "cache_dir")
+_PATHS = (*_STORED_PATHS, "run", "input", "output", "features")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -99,8 +100,16 @@ class Request:
         allowed = _JOB_FLAGS[self.job] | (_TRAINING if self.job in ("evaluate", "predict", "export") else set())
         if foreign := sorted(self.flags.keys() - allowed):
             raise UserError(f"--{foreign[0]} has no effect on {self.job}.")
-        paths = {name: os.path.abspath(os.path.expanduser(self.flags[name])) for name in _PATHS if name in self.flags}
+        paths = {name: os.path.expanduser(self.flags[name]) for name in _PATHS if name in self.flags}
+        paths |= {name: os.path.abspath(paths[name]) for name in _STORED_PATHS if name in paths}
         object.__setattr__(self, "flags", {**self.flags, **paths})
+        self.spare(*map(paths.get, ("data", "conditioning", "input", "features")))
+
+    def spare(self, *paths: str | Path | None) -> None:
+        """Refuses an --output that is one of these."""
+        for path in filter(None, paths):
+            if "output" in self.flags and os.path.realpath(self.flags["output"]) == os.path.realpath(path):
+                raise UserError(f"--output would write over {path}.")
 
     @property
     def launch(self) -> LaunchOptions:
@@ -118,7 +127,7 @@ class Request:
     def folder(self, dataset: str | None = None) -> Path:
         """The run folder."""
         name = self.flags.get("preset") or dataset or self.flags.get("dataset") or "quickstart"
-        return Path(self.launch.run).expanduser() if self.launch.run else Path("trained", name)
+        return Path(self.launch.run) if self.launch.run else Path("trained", name)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -14,12 +14,13 @@ from jobs.checkpoints import Checkpoints
 from jobs.loop import Outcome, Silent, run_steps
 from jobs.presets import BY_KIND
 from jobs.run_folder import Config, locked
-from jobs.settings import Request, Settings
+from jobs.settings import LaunchOptions, Request, Settings
 from jobs.stopping import Stop, Stopper
 from jobs.workers import Team
 from utils.errors import RunError, UserError
 
 _MEMORY_FLAGS = "--batch_size, --height, --width, --horizon or --g_filter_size, or try --recompute or --precision"
+_OURS = ("metrics.jsonl", "evaluation.json", "index.html")
 
 
 def train(request: Request) -> int:
@@ -35,8 +36,9 @@ def train(request: Request) -> int:
         folder, stored, values = _locate(request)
         source = Source(DataOptions.pick(values))
         config = _resumed_config(stored, values, source) if stored else _new_config(request, values, source)
-        if team.chief:
-            stack.enter_context(locked(folder))
+        with team.led():
+            if team.chief:
+                stack.enter_context(locked(folder))
         replicas = team.strategy.num_replicas_in_sync
         print(f"Device: {device}" + f" ({replicas} replicas in {team.size} processes)" * (replicas > 1))
         if device == "CPU" and config.settings.model.xla:
@@ -45,7 +47,6 @@ def train(request: Request) -> int:
             print(line)
         with devices.memory_advice(_MEMORY_FLAGS):
             outcome = _train(folder, config, source, team, stopper)
-        team.poll(0)
     return outcome.stop.status if outcome.step < config.settings.run.steps else 0
 
 
@@ -53,11 +54,17 @@ def _locate(request: Request) -> tuple[Path, Config | None, dict[str, Any]]:
     """The run folder, its config if there is training to resume, and the values of the settings."""
     values = None if request.launch.run else resolve.for_new_run(request.flags)
     folder = request.folder(values.get("preset") or values["dataset"] if values else None)
-    if Checkpoints(folder).paths():
+    checkpoints = Checkpoints(folder)
+    if (folder / "config.json").exists() or checkpoints.paths():
         stored = Config.read(folder)
-        return folder, stored, resolve.for_resumed_run(request, stored, folder)
-    if (folder / "config.json").exists():
-        Config.read(folder)  # Refuses to write over somebody else's file.
+        # The first best weights are written just before the first checkpoint.
+        if not checkpoints.paths() and (best := checkpoints.best()) and best.step > stored.settings.run.save_every:
+            raise UserError(f"{folder} has best.npz but no checkpoint to resume. Give a new --run, with --init_from.")
+        # Until there is a checkpoint nothing can be lost, so other settings simply start afresh.
+        if checkpoints.paths() or (not values and request.flags.keys() <= LaunchOptions.names() | resolve.MAY_CHANGE):
+            return folder, stored, resolve.for_resumed_run(request, stored, folder)
+    elif taken := [name for name in _OURS if (folder / name).exists()]:
+        raise UserError(f"{folder} is not a run folder, and its {taken[0]} would be written over. Give another --run.")
     return folder, None, values or resolve.for_new_run(request.flags)
 
 
@@ -131,7 +138,8 @@ def _train(folder: Path, config: Config, source: Source, team: Team, stopper: St
     elif plan.init_from:
         _initialise(learner.weights, Path(plan.init_from))
 
-    monitor = Monitor(folder, config, source, learner, resumed) if team.chief else None
+    with team.led():
+        monitor = Monitor(folder, config, source, learner, resumed) if team.chief else None
     size = plan.batch_size * settings.loss.batches
     stopper.start()
     batches: Any = source.batches(start=done, size=size, seed=plan.seed, scaling=config.scaling, rows=rows)
@@ -139,14 +147,15 @@ def _train(folder: Path, config: Config, source: Source, team: Team, stopper: St
         outcome = run_steps(learner, batches, monitor or Silent(), done=done, plan=plan, team=team, stopper=stopper)
     if outcome.step < plan.steps:
         print(f"Stopped at step {outcome.step} of {plan.steps} and saved. The same command resumes.")
-    if monitor and (outcome.stop in (Stop.NO, Stop.TIME_UP) or outcome.step == plan.steps):
-        monitor.conclude(outcome)
+    with team.led():
+        if monitor and (outcome.stop in (Stop.NO, Stop.TIME_UP) or outcome.step == plan.steps):
+            monitor.conclude(outcome)
     return outcome
 
 
 def _initialise(weights: dict[str, Any], parent: Path) -> None:
     """Takes another run's generator, and its critics too if they fit."""
-    checkpoint = Checkpoints(parent).pick("latest")
+    checkpoint = Checkpoints(parent).newest() or Checkpoints(parent).pick("best")
     generator = {name: weight for name, weight in weights.items() if name.startswith("generator/")}
     checkpoint.restore(generator)
     critics = {name: weight for name, weight in weights.items() if name not in generator}

@@ -31,6 +31,9 @@ class Trained:
             if stored.get(name) != value:
                 known = f" The run was trained with {stored[name]}." if name in stored else ""
                 raise UserError(f"--{name}={value} has no effect on {request.job}.{known}")
+        if "run" in request.flags and request.flags.get("preset", stored["preset"]) != stored["preset"]:
+            raise UserError(f"{folder} was not trained with --preset={request.flags['preset']}.")
+        request.spare(folder / "config.json", stored["data"], stored["conditioning"])
         self.checkpoint = Checkpoints(folder).pick(request.use.checkpoint)
         self.seed: int = request.flags.get("seed", self.config.settings.run.seed)
 
@@ -100,4 +103,6 @@ class Trained:
             elif split == "test" and not any(part.split for part in source.corpus.parts):
                 print(f"{options.data} is not the run's own data and names no splits, so all of it is scored.")
                 split = "all"
+        elif options.resplit != self.config.settings.data.resplit:
+            print("Warning: --resplit is not as in training, so held-out clips may have been trained on.")
         return select(source, split, use.max_clips or default_limit)

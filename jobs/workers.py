@@ -13,7 +13,7 @@ import time
 from collections.abc import Iterator
 from typing import Any, NoReturn
 
-from utils.errors import UserError
+from utils.errors import RunError, UserError
 from utils.quiet import tensorflow
 
 LOST_WORKER = 69  # EX_UNAVAILABLE
@@ -103,6 +103,17 @@ class Team:
             _leave(f"Lost contact with another worker ({type(error).__name__})")
         finally:
             self._deadline = None
+
+    @contextlib.contextmanager
+    def led(self) -> Iterator[None]:
+        """Work of the chief's alone. If it fails, the others end with its status, and not as if it were lost."""
+        try:
+            yield
+        except (UserError, OSError) as error:
+            self.poll(getattr(error, "status", RunError.status))
+            raise
+        if status := max(self.poll(0)):
+            raise SystemExit(status)
 
     def _watch(self) -> None:
         while (deadline := self._deadline) is None or time.monotonic() < deadline:

@@ -12,7 +12,7 @@ from utils.clip import Clip, Tensor
 
 
 def save(
-    forecaster: Forecaster, folder: Path, *, size: tuple[int, int], actions: bool, crop: bool
+    forecaster: Forecaster, folder: Path, *, size: tuple[int, int], actions: bool, crop: bool, stride: int
 ) -> dict[str, list[str]]:
     """Writes the model, and returns the names of each signature's inputs."""
     layout = forecaster.generator.layout
@@ -25,6 +25,9 @@ def save(
     def signature(first: tf.TensorSpec, decode: Callable[[Tensor], Tensor]) -> Any:
         def run(**inputs: Tensor) -> dict[str, Tensor]:
             context = decode(inputs.pop(first.name))
+            # As in the predict job, exactly the frames needed are taken to be strided already.
+            hop = tf.where(tf.shape(context)[1] == layout.context, 1, stride)
+            context = tf.ensure_shape(context[:, (tf.shape(context)[1] - 1) % hop :: hop], context.shape)
             return {"frames": _predict(forecaster, context, actions=actions, **inputs)}
 
         return tf.function(run, autograph=False).get_concrete_function(**{first.name: first}, **shared)
@@ -57,7 +60,7 @@ def _predict(
     horizon, samples, seed = (tf.reshape(value, [-1])[0] for value in (horizon, samples, seed))
     checks = [
         tf.debugging.assert_greater_equal(
-            tf.shape(context)[1], layout.context, f"The context needs {layout.context} frames."
+            tf.shape(context)[1], layout.context, f"The context needs {layout.context} frames at the run's stride."
         ),
         tf.debugging.assert_positive(tf.stack([horizon, samples]), "horizon and samples must be at least 1."),
     ]

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Four kernels by three seeds as a job array. Each task has its own run folder, and is requeued by itself.
+# Four kernels by three seeds as a job array. Each task has a run folder inside --run=DIR, and is requeued by itself.
 #
 #   sbatch slurm/sweep.sbatch --preset=kth --data=/data/kth
 #SBATCH --job-name=foreframe-sweep
@@ -13,7 +13,11 @@
 #SBATCH --open-mode=append
 #SBATCH --signal=USR1@180
 
+folder=trained/sweep
+for flag in "$@"; do
+  [[ $flag == --run=* ]] && folder=${flag#--run=}
+done
 kernels=(none 1d 2d 3d)
 kernel=${kernels[SLURM_ARRAY_TASK_ID % 4]}
 seed=$((SLURM_ARRAY_TASK_ID / 4 + 1))
-exec bash slurm/train.sbatch "$@" --kernel="$kernel" --seed="$seed" --run="${RUNS:-trained/sweep}/$kernel-$seed"
+exec bash slurm/train.sbatch "$@" --kernel="$kernel" --seed="$seed" --run="$folder/$kernel-$seed"

@@ -17,10 +17,10 @@ def test_a_sweep_task_passes_valid_flags_and_is_requeued_only_when_it_can_resume
     variables = {"PATH": f"{tmp_path}:{os.environ['PATH']}", "SLURM_JOB_ID": "42", "SLURM_ARRAY_TASK_ID": "6"}
 
     done = subprocess.run(
-        ["bash", "slurm/sweep.sbatch", "--data=/my data"], cwd=Path(main.__file__).parent, env=variables
+        ["bash", "slurm/sweep.sbatch", "--data=/my data", "--run=a b"], cwd=Path(main.__file__).parent, env=variables
     )
 
     flags = main.parse((tmp_path / "srun.log").read_text().splitlines()[2:]).flags
-    assert flags == {"require_gpu": True, "data": "/my data", "kernel": "2d", "seed": 2, "run": "trained/sweep/2d-2"}
+    assert flags == {"require_gpu": True, "data": "/my data", "kernel": "2d", "seed": 2, "run": "a b/2d-2"}
     assert done.returncode == status
     assert [log.read_text() for log in tmp_path.glob("scontrol.log")] == ["requeue\n42\n"] * requeued

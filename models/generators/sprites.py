@@ -61,7 +61,7 @@ class Sprites(Generator):
         start = ops.cast(self.start(self.read[1](self.read[0](history))), "float32")
         trust, gain, push, nudge, swerve, memory = ops.split(start, [times + part for part in range(5)], axis=-1)
         # Nothing leads to the first frame, so its speed of 0 begins all but unused.
-        weights = ops.softmax(trust - 4 * np.eye(1, times, dtype="float32")[0])
+        weights = ops.softmax(trust - 4 * np.eye(1, times, dtype="float32")[0]) if times > 1 else 1.0
         velocity = heading * (ops.sum(weights * speeds, axis=-1, keepdims=True) * _gain(gain) + push)
         return [background, sprites, centre, memory, velocity, heading * nudge, swerve + _FIRST_SWERVE], ()
 

@@ -77,6 +77,18 @@ def test_ar1_is_recovered(cli):
     assert "AR-1 true" in out
 
 
+def test_columns_are_found_by_name_in_another_table(cli):
+    table = np.random.default_rng(0).normal([1000, 3], size=(60, 2))
+    np.savetxt("ab.csv", table, delimiter=",", header="a,b")
+    np.savetxt("ba.csv", table[:, ::-1], delimiter=",", header="b,a")
+    cli("--data=ab.csv", *SMALL, "--steps=1")
+
+    for name in ("ab", "ba"):
+        cli("predict", "--run=trained/series", f"--input={name}.csv", f"--output={name}.npy")
+
+    np.testing.assert_array_equal(np.load("ba.npy"), np.load("ab.npy"))
+
+
 def test_climate_predictions_keep_their_place_and_time(cli, samples):
     data = samples / "deepsd" / "ppt_004_008"
 

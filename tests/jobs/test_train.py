@@ -49,11 +49,15 @@ def test_a_run_folder_holds_what_the_manual_says(trained):
 
 
 def test_a_finished_run_says_how_it_did_and_trains_no_further(cli, run, trained):
+    scores = (run / "evaluation.json").read_text().replace('"step": 6', '"step": 4')
+    (run / "evaluation.json").write_text(scores)
+
     out = cli(*SAME, f"--run={run}").out
 
     assert out.count("Device:") == 1
     assert all(words in out for words in ("already at step 6", "last frame", "all black", "index.html"))
     assert metrics(run) == metrics(trained)
+    assert (run / "evaluation.json").read_text() == scores
 
 
 def test_killed_stopped_damaged_and_extended_it_ends_like_an_unbroken_run(cli, trained, tmp_path):
@@ -140,6 +144,43 @@ def test_the_plain_command_after_a_short_trial_asks_for_the_whole_run(trained):
     steps = [resolve.for_resumed_run(main.parse(flags), config, trained)["steps"] for flags in ([], ["--run=x"])]
 
     assert steps == [PRESETS["quickstart"]["steps"], 6]
+
+
+def test_a_folder_that_cannot_be_resumed_is_not_trained_over(cli, run):
+    Checkpoints(run).save_best({}, step=6, error=0)
+    for path in Checkpoints(run).paths():
+        path.unlink()
+    cli(*SAME, f"--run={run}", error="no checkpoint to resume")
+
+    (run / "config.json").unlink()
+    cli(*SAME, f"--run={run}", error="not a run folder")
+
+
+def test_a_run_without_checkpoints_begins_again_with_its_settings_and_without_its_scores(cli, run, monkeypatch):
+    def update(*_):
+        raise MemoryError
+
+    shutil.rmtree(run / "checkpoints")
+    monkeypatch.setattr("models.learner.Learner.update", update)
+
+    assert "warp under cot" in cli(f"--run={run}", error="Out of memory").out
+    assert [*run.glob("evaluation.json"), *run.glob("images/*"), *run.glob("review/*")] == []
+
+
+def test_damage_anywhere_in_a_checkpoint_is_noticed_or_harmless_and_copies_are_left_alone(tmp_path):
+    checkpoints = Checkpoints(tmp_path)
+    for step in (1, 2):
+        checkpoints.save({"a": np.arange(3)}, step=step, best_error=step, keep=2)
+    older, newer = checkpoints.paths()
+    shutil.copy(older, older.with_stem(f"{older.stem}-good"))
+    whole, found = newer.read_bytes(), set()
+
+    for place in range(len(whole)):
+        newer.write_bytes(whole[:place] + bytes([whole[place] ^ 8]) + whole[place + 1 :])
+        found.add(checkpoints.newest()[1:])
+
+    assert found == {(1, 1), (2, 2)}
+    assert checkpoints.paths() == [older, newer]
 
 
 def test_a_second_job_on_a_live_folder_is_refused(cli, run):

@@ -119,7 +119,14 @@ assert "models" not in sys.modules
     expected = predict("a.npy", "--horizon=5", "--samples=3", "--seed=4")
     np.testing.assert_allclose(np.load("served.npy"), [expected] * 2, atol=1e-4)
     assert b"_XlaMustCompile\x12\x02(\x01" not in Path("model/saved_model.pb").read_bytes()
-    cli("export", f"--run={trained}", "--output=.", error="not an earlier export")
+
+
+def test_an_output_never_replaces_what_is_not_an_earlier_output(cli, trained):
+    Path("site/assets").mkdir(parents=True)
+
+    cli("export", f"--run={trained}", "--output=site", error="not an earlier export")
+    cli("evaluate", f"--run={trained}", f"--output={trained}/config.json", error="would write over")
+    cli("predict", "--input=a.npy", "--conditioning=b.npy", "--output=./b.npy", error="would write over")
 
 
 def network(path, side, outputs):

@@ -9,6 +9,7 @@ import time
 import pytest
 
 from jobs import workers
+from jobs.run_folder import locked
 from tests.making import TINY, metrics, newest, start
 from utils.errors import UserError
 
@@ -77,6 +78,15 @@ def test_when_one_worker_dies_the_other_exits_and_leaves_a_checkpoint(launch, tm
     assert "The same command resumes" in processes[0].communicate(timeout=90)[0]
     assert processes[0].returncode == workers.LOST_WORKER
     assert newest(tmp_path).stem >= "step-00000002"
+
+
+def test_an_error_of_the_chief_gives_every_worker_its_status(launch, tmp_path):
+    with locked(tmp_path):
+        processes = launch(f"--run={tmp_path}")
+        said = [process.communicate(timeout=120)[0] for process in processes]
+
+    assert "Another job" in said[0]
+    assert [process.returncode for process in processes] == [2, 2]
 
 
 def test_slurms_variables_describe_the_cluster(monkeypatch):

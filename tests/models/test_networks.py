@@ -112,15 +112,17 @@ def test_one_set_of_weights_fits_frames_of_any_size(name, height, width):
 
 
 @pytest.mark.parametrize("name", GENERATORS)
-def test_every_generator_exports(name, tmp_path):
-    forecaster, frames = Forecaster(stirred(name), Scaling()), draw(2, 3, 11, 18, 2)
+def test_every_generator_exports_with_its_stride(name, tmp_path):
+    forecaster, frames = Forecaster(stirred(name), Scaling()), draw(2, 6, 11, 18, 2)
     counts = {"horizon": 7, "samples": 2, "seed": 3}
 
-    serving.save(forecaster, tmp_path, size=(11, 18), actions=False, crop=False)
+    serving.save(forecaster, tmp_path, size=(11, 18), actions=False, crop=False, stride=2)
 
     serve = tf.saved_model.load(tmp_path).signatures["serving_default"]
-    served = serve(context=frames, **{key: tf.constant(count) for key, count in counts.items()})["frames"]
-    np.testing.assert_allclose(served, forecaster(Clip(frames.numpy()), (0, 1), **counts), atol=1e-3)
+    expected = forecaster(Clip(frames[:, 1::2].numpy()), (0, 1), **counts)
+    for context in (frames, frames[:, 1::2]):
+        served = serve(context=context, **{key: tf.constant(count) for key, count in counts.items()})["frames"]
+        np.testing.assert_allclose(served, expected, atol=1e-3)
 
 
 @pytest.mark.parametrize("name", GENERATORS)
