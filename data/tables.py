@@ -55,6 +55,7 @@ def read_table(path: Path, wanted: list[str] | None) -> Table:
     # An identifier that never repeats only numbers the rows.
     ordered = [rows] if len(sequences) == len(rows) else list(sequences.values())
     rows = [row for sequence in ordered for row in sequence]
+    _check_decimal_mark(path, rows, used)
     values = np.stack([_column(path, rows, column, names[column]) for column in used], axis=1)
     unused = [name or "the unnamed column" for column, name in enumerate(names) if column not in used]
     return Table(values, [len(sequence) for sequence in ordered], [names[column] for column in used], unused)
@@ -147,6 +148,13 @@ def _is_numeric(rows: list[_Row], column: int) -> bool:
     cells = [row.cells[column] for row in rows if row.cells[column].casefold() not in _MISSING]
     dates = sum(bool(re.fullmatch(r"\d{1,4}\.\d{1,2}\.\d{2}(\d\d)?", cell)) for cell in cells)
     return 2 * (sum(bool(_NUMBER.fullmatch(cell)) for cell in cells) - dates) > len(cells)
+
+
+def _check_decimal_mark(path: Path, rows: list[_Row], used: list[int]) -> None:
+    """Beside decimal commas, 1.040 is more likely a thousand and forty."""
+    if any("," in row.cells[i] and not _THOUSANDS.fullmatch(row.cells[i]) for row in rows for i in used):
+        for line, cell in ((row.line, row.cells[i]) for row in rows for i in used if "." in row.cells[i]):
+            raise UserError(f"Line {line} of {path} has {cell!r} beside decimal commas. Save it without separators.")
 
 
 def _column(path: Path, rows: list[_Row], column: int, name: str) -> np.ndarray:

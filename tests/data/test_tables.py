@@ -40,6 +40,7 @@ def test_a_table_as_users_save_it_gives_the_same_series(tmp_path, text):
         (TABLE.replace("30", "3O"), "Line 4 .* '3O'"),
         (TABLE + "5,6\n", "Line 6 .* 2 cells"),
         ("a;b\n1,234;1\n5;2\n", "Line 2 .* decimals or thousands"),
+        ("a;b\n1,5;1\n5;1.040\n", "Line 3 .* beside decimal commas"),
         ("a,b\n", "no numbers"),
     ],
 )
