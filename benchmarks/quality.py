@@ -14,7 +14,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from benchmarks.timing import MAIN
+from jobs.run_folder import MetricsLog
 
 _FOLDER = Path("trained", "quality")
 _MNIST = "--data={samples}/mnist/t10k-images-idx3-ubyte.gz"
@@ -66,6 +69,7 @@ def _error(scores: Any, row: str) -> float:
 
 _COLUMNS: dict[str, Callable[[Any], float]] = {
     "Minutes": lambda s: s["seconds"] / 60,
+    "Median step, ms": lambda s: 1000 * s["step_seconds"],
     "MSE": lambda s: _error(s, "sample_mean"),
     "Over all black": lambda s: _error(s, "sample_mean") / _error(s, "all_black"),
     "Over last frame": lambda s: _error(s, "sample_mean") / _error(s, "last_frame"),
@@ -81,8 +85,9 @@ def scored(run: Path, flags: list[str], split: str) -> dict[str, Any]:
     if not (path := run / f"{split}.json").exists():
         for job in (flags, ["evaluate", f"--split={split}", f"--output={path}"]):
             subprocess.run([*MAIN, *job, f"--run={run}"], check=True, stdout=sys.stderr)
-    lines = map(json.loads, (run / "metrics.jsonl").read_text().splitlines())
-    return json.loads(path.read_text()) | {"seconds": max(line.get("seconds", 0) for line in lines)}
+    steps, seconds = np.array([(line["step"], line["seconds"]) for line in MetricsLog(run).read()]).T
+    times = {"seconds": seconds[-1], "step_seconds": np.median(np.diff(seconds) / np.diff(steps))}
+    return json.loads(path.read_text()) | times
 
 
 def table(title: str, study: Study, samples: str) -> str:

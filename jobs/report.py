@@ -24,7 +24,9 @@ def number(value: float | None) -> str:
 
 
 def with_interval(score: Scores) -> str:
-    return f"{number(score['value'])} ({number(score['interval'][0])} to {number(score['interval'][1])})"
+    """Resampling a single clip gives no interval worth the name."""
+    low, high = score["interval"]
+    return number(score["value"]) + f" ({number(low)} to {number(high)})" * (low != high)
 
 
 def forecasts(scores: Scores) -> dict[str, Scores]:
