@@ -143,6 +143,6 @@ def _variety(scores: Scores) -> list[str]:
         return []
     best, mean, spread = model["best_of_n"]["mse"], model["ensemble_mean"]["mse"], model["ensemble"]["spread_skill"]
     return [
-        f"That is one sample's error, and samples differ (spread/skill {spread['value']:.2f}; 1 is right). "
+        f"Those are single samples, and samples differ (spread/skill {spread['value']:.2f}; 1 is right). "
         f"The best of {scores['samples']} scores {number(best['value'])}, and their mean {number(mean['value'])}."
     ]
