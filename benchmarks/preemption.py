@@ -16,6 +16,7 @@ from pathlib import Path
 from benchmarks.timing import MAIN, against
 from jobs.checkpoints import Checkpoints
 from jobs.presets import PRESETS
+from jobs.run_folder import MetricsLog
 from utils.files import PARTIAL
 
 _SAVE_EVERY, _LOG_EVERY = 5, 1
@@ -31,29 +32,28 @@ def _ending(run: Path) -> object:
 
 def kills(folder: Path, count: int) -> None:
     """One run is killed `count` times. Every third kill waits until a checkpoint is being written."""
-    chance, steps, run = random.Random(0), 20 * count, folder / "killed"
+    chance, steps, run = random.Random(0), 30 * count, folder / "killed"
     command = [*MAIN, *_SMALL, f"--steps={steps}", f"--save_every={_SAVE_EVERY}", f"--log_every={_LOG_EVERY}"]
     subprocess.run([*command, f"--run={folder / 'unbroken'}"], check=True, capture_output=True)
-    log, half_written = run / "metrics.jsonl", 0
+    log, logged, half_written = MetricsLog(run), 0, 0
     for kill in range(count):
-        process, began = (subprocess.Popen([*command, f"--run={run}"], stdout=subprocess.PIPE, text=True), time.time())
+        process = subprocess.Popen([*command, f"--run={run}"], stdout=subprocess.DEVNULL)
         if kill % 10 == 9:
             time.sleep(chance.uniform(0, 8))  # While it starts up.
         else:
-            # The log is cut back while the job starts; a line after that means that it is training.
-            size = None
-            while process.poll() is None and not (size is not None and log.stat().st_size > size):
-                size = log.stat().st_size if log.exists() and log.stat().st_mtime > began else size
-                time.sleep(0.01)
-            time.sleep(chance.uniform(0, 1.5))
+            target = logged + chance.randint(1, 3 * _SAVE_EVERY)
+            while process.poll() is None and len(log.read()) < target:
+                time.sleep(0.05)
+            time.sleep(chance.uniform(0, 0.3))
             while kill % 3 == 0 and process.poll() is None and not any(run.glob(f"checkpoints/{PARTIAL}*")):
                 time.sleep(0.001)
         process.kill()
-        process.communicate()
+        process.wait()
         if process.returncode != -9:
             sys.exit(f"Kill {kill + 1} came too late: the run had ended with status {process.returncode}.")
         half_written += any(run.glob(f"checkpoints/{PARTIAL}*"))
-        print(f"kill {kill + 1}: {log.read_text().count(chr(10))} steps logged", flush=True)
+        logged = len(log.read())
+        print(f"kill {kill + 1}: {logged} steps logged", flush=True)
     subprocess.run([*command, f"--run={run}"], check=True, capture_output=True)
     same = _ending(run) == _ending(folder / "unbroken")
     verdict = "identical" if same else "DIFFERENT"

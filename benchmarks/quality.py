@@ -21,9 +21,10 @@ from jobs.run_folder import MetricsLog
 
 _FOLDER = Path("trained", "quality")
 _MNIST = "--data={samples}/mnist/t10k-images-idx3-ubyte.gz"
-_MOVING = f"--preset=moving_mnist_cpu {_MNIST}"
+_MOVING = f"--preset=moving_mnist_cpu {_MNIST} --nolr_cosine"
 _TURNING = f"--preset=ensemble --dataset=moving_mnist {_MNIST} --digits=1 --turn=0.9"
 _LARGER = "--g_filter_size=16 --lr=2e-3 --clip_norm=300 --batch_size=16"
+_OPTIMISERS = {"plain": "", "cosine": "--lr_cosine", "clipped": "--clip_norm=300"}
 _KERNELS = ("none", "1d", "2d", "3d")
 
 
@@ -41,7 +42,7 @@ STUDIES = {
     "recipes": Study(
         {
             "quickstart": "",
-            "moving_mnist_cpu": _MOVING,
+            "moving_mnist_cpu": f"--preset=moving_mnist_cpu {_MNIST}",
             "kth_cpu": "--preset=kth_cpu --data={samples}/kth",
             "ensemble": _TURNING,
         },
@@ -50,6 +51,7 @@ STUDIES = {
     "generators": Study(
         {name: f"{_MOVING} --model={name} {_steps(1500)}" for name in ("sprites", "warp", "simvp", "patch_lstm")}
     ),
+    "optimiser": Study({name: f"{_MOVING} {flag} {_steps(1500)}" for name, flag in _OPTIMISERS.items()}, seeds=(1, 2)),
     "objectives": Study(
         {name: f"{_TURNING} --objective={name}" for name in ("mse", "cot", "cot+energy", "energy")}
         | {"energy, warp": f"{_TURNING} --model=warp"}

@@ -70,7 +70,8 @@ class Monitor:
         if not gallery.sheet_path(self._folder, step).exists():
             self._show(step)
         result = scoring.score(
-            self._clips(_CLOSING_CLIPS),
+            # A trial of a few steps should not spend most of its time here.
+            self._clips(min(_CLOSING_CLIPS, max(_SHOWN_CLIPS, step))),
             self._forecaster,
             self._config,
             step=step,

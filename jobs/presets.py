@@ -39,7 +39,7 @@ PRESETS: dict[str, Preset] = {
     "mazes": _PROTOCOL | {"dataset": "gqn"},
     "moving_mnist_cpu": _clips(10, 10, 64, 1)
     | _plan(4000)
-    | {"dataset": "moving_mnist", "model": "sprites", "objective": "mse", "save_every": 1000},
+    | {"dataset": "moving_mnist", "model": "sprites", "objective": "mse", "lr_cosine": True, "save_every": 1000},
     "ensemble": _clips(5, 5, 32, 1)
     | _plan(2000)
     | _annealed(2.0, half_life=700)

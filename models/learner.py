@@ -46,6 +46,7 @@ class Learner:
             optimizer.lr_decay_rate,
             staircase=optimizer.lr_staircase,
             power=optimizer.warmup_power,
+            cosine=optimizer.lr_cosine,
         )
         keras.utils.set_random_seed(seed)
         with self._replicas.strategy.scope():
