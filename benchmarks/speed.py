@@ -10,6 +10,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -37,6 +38,11 @@ def _learner(**changes: Any) -> Any:
     return Learner(layout, settings.model, settings.loss, settings.optimizer, seed=1)
 
 
+def _fastest_precision() -> str:
+    """A processor without bfloat16 emulates it, slowly."""
+    return "mixed_bfloat16" if "bf16" in Path("/proc/cpuinfo").read_text() else "float32"
+
+
 def first_step() -> dict[str, float]:
     learner, clip = _learner(), Clip(_frames())
     first = seconds(lambda: learner.update(clip, 1), repeats=1, warm=False)
@@ -54,7 +60,7 @@ def steps() -> dict[str, float]:
     clip, noise, matrix = (Clip(_frames()), tf.random.normal((2, 10, 4, 4, 128)), tf.random.normal((3072, 3072)))
     trainer, frames = plain.Trainer(FRAME, context=5), tf.constant(clip.frames)
     compiled, ours = tf.function(trainer.step), _learner()
-    fastest = _learner(precision="mixed_bfloat16", shared_pass=True)
+    fastest = _learner(precision=_fastest_precision(), shared_pass=True)
     found = in_turns(
         {
             "product": lambda: (matrix @ matrix)[0, 0].numpy(),
@@ -148,7 +154,8 @@ def report(found: dict[str, dict[str, float]]) -> None:
     first, step, ahead, pieces = (found[name] for name in ("first_step", "steps", "forecasts", "parts"))
     against("Step: share of the matrix-product rate", STEP_GFLOP / step["float32"] / step["GFLOP/s"], at_least=0.7)
     against("Step: times the compiled baseline", step["compiled"] / step["float32"], at_least=1.3)
-    against("Step with bfloat16 and a shared pass: times the same", step["compiled"] / step["fastest"], at_least=2.2)
+    fastest = f"Step in {_fastest_precision()} with a shared pass: times the same"
+    against(fastest, step["compiled"] / step["fastest"], at_least=2.2)
     against("Forecast: times the eager baseline", ahead["plain"] / ahead["10"], at_least=8)
     against("Forecast: 100 frames over 10", ahead["100"] / ahead["10"], at_most=11)
     against("3D smoothing: times the dense kernel", pieces["dense"] / pieces["smoothing"], at_least=10)
