@@ -24,9 +24,9 @@ from typing import Any
 
 from absl import flags
 
-from jobs import JOBS
-from jobs.settings import GROUPS, Request
-from utils.errors import UserError
+from foreframe.jobs import JOBS
+from foreframe.runs.settings import GROUPS, Request
+from foreframe.utils.errors import UserError
 
 _DEFINE: dict[type, Any] = {
     bool: flags.DEFINE_boolean,

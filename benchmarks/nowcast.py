@@ -12,11 +12,10 @@ import numpy as np
 
 import main
 from benchmarks.timing import MAIN
-from jobs import gallery
-from jobs.forecasting import Case, cases
-from jobs.trained import Trained
-from utils import sheets
-from utils.baselines import baselines
+from foreframe.evaluation.baselines import baselines
+from foreframe.reports import gallery, sheets
+from foreframe.runs.cases import Case, cases
+from foreframe.runs.trained import Trained
 
 _RUN = "--run=trained/nowcast"
 

@@ -7,7 +7,7 @@ import keras
 import tensorflow as tf
 from keras import layers, ops
 
-from utils.clip import Tensor
+from foreframe.utils.clip import Tensor
 
 
 def _gate(u: Tensor) -> Tensor:

@@ -16,12 +16,12 @@ from keras import ops
 
 from benchmarks import float64
 from benchmarks.timing import seconds
-from models.layers import named_weights
-from models.options import ModelOptions
-from models.rollout import Rollout, build_generator
-from models.sinkhorn import sinkhorn
-from utils.clip import Clip, Layout, Tensor
-from utils.smoothing import KernelSmoothing
+from foreframe.models.layers import named_weights
+from foreframe.models.objectives.sinkhorn import sinkhorn
+from foreframe.models.options import ModelOptions
+from foreframe.models.rollout import Rollout, build_generator
+from foreframe.utils.clip import Clip, Layout, Tensor
+from foreframe.utils.smoothing import KernelSmoothing
 
 _VALUE_TOLERANCE, _SLOPE_TOLERANCE = 1e-4, 2e-3
 _random = np.random.default_rng(0)

@@ -14,10 +14,10 @@ import time
 from pathlib import Path
 
 from benchmarks.timing import MAIN, against
-from jobs.checkpoints import Checkpoints
-from jobs.presets import PRESETS
-from jobs.run_folder import MetricsLog
-from utils.files import PARTIAL
+from foreframe.runs.checkpoints import Checkpoints
+from foreframe.runs.folder import MetricsLog
+from foreframe.runs.presets import PRESETS
+from foreframe.utils.files import PARTIAL
 
 _SAVE_EVERY, _LOG_EVERY = 5, 1
 _SMALL = ["--context=2", "--horizon=2", "--height=16", "--width=16", "--batch_size=4", "--g_filter_size=2"]

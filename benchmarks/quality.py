@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from benchmarks.timing import MAIN
-from jobs.run_folder import MetricsLog
+from foreframe.runs.folder import MetricsLog
 
 _FOLDER = Path("trained", "quality")
 _MNIST = "--data={samples}/mnist/t10k-images-idx3-ubyte.gz"

@@ -21,11 +21,11 @@ import h5py
 import numpy as np
 
 from benchmarks.timing import against, peak_gigabytes, seconds
-from data.options import DataOptions
-from data.source import Source
-from jobs import devices
-from jobs.settings import LaunchOptions, Settings
-from utils.quiet import tensorflow
+from foreframe.data.clips.source import Source
+from foreframe.data.options import DataOptions
+from foreframe.runs import devices
+from foreframe.runs.settings import LaunchOptions, Settings
+from foreframe.utils.quiet import tensorflow
 
 _LENGTH, _BATCH = 15, 8
 _BAIR = "bair_raw/moving/softmotion30_44k/test/traj_0_to_255.tfrecords"

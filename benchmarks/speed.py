@@ -16,10 +16,10 @@ from typing import Any
 import numpy as np
 
 from benchmarks.timing import MAIN, against, in_turns, peak_gigabytes, seconds
-from jobs import devices
-from jobs.presets import PRESETS
-from jobs.settings import LaunchOptions, Settings
-from utils.clip import Clip, Layout
+from foreframe.runs import devices
+from foreframe.runs.presets import PRESETS
+from foreframe.runs.settings import LaunchOptions, Settings
+from foreframe.utils.clip import Clip, Layout
 
 # Of the plain step: three generator passes' worth for its update, one for the critics', and the critics.
 STEP_GFLOP = 565
@@ -31,7 +31,7 @@ def _frames(length: int = 15, batch: int = 2) -> np.ndarray:
 
 
 def _learner(**changes: Any) -> Any:
-    from models.learner import Learner
+    from foreframe.models.learner import Learner
 
     settings = Settings.pick(PRESETS["kccot"] | changes)
     layout = Layout(context=settings.data.context, horizon=settings.data.horizon, height=64, width=64, channels=3)
@@ -77,8 +77,8 @@ def forecasts() -> dict[str, float]:
     import tensorflow as tf
 
     from benchmarks import plain
-    from models.forecast import Forecaster
-    from utils.scaling import Scaling
+    from foreframe.models.forecast import Forecaster
+    from foreframe.utils.scaling import Scaling
 
     ours, context = Forecaster(_learner().generator, Scaling()), _frames(5)
     theirs, noise = plain.Generator(FRAME), tf.random.normal((2, 10, 4, 4, 128))
@@ -110,8 +110,8 @@ def parts() -> dict[str, float]:
     import tensorflow as tf
 
     from benchmarks import plain
-    from models.divergence import Judged, divergence
-    from utils.smoothing import KernelSmoothing
+    from foreframe.models.objectives.divergence import Judged, divergence
+    from foreframe.utils.smoothing import KernelSmoothing
 
     video = tf.constant(_frames(20, 8))
     real, fake = tf.unstack(tf.random.uniform((2, 64, 15, 64, 64, 1)))

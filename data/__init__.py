@@ -46,4 +46,4 @@ FORMATS = {
 def __getattr__(name: str) -> Any:
     if name != "DataReader":
         raise AttributeError(f"module 'data' has no attribute {name!r}")
-    return pkgutil.resolve_name("data.reader:DataReader")
+    return pkgutil.resolve_name("foreframe.data.reader:DataReader")

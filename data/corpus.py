@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from data.options import MAX_CHANNELS, MAX_SOURCE_SIDE
-from utils.errors import UserError
+from foreframe.data.options import MAX_CHANNELS, MAX_SOURCE_SIDE
+from foreframe.utils.errors import UserError
 
 SPLITS = ("train", "validation", "test")
 _SPLIT_WORDS = {

@@ -2,9 +2,9 @@
 
 import dataclasses
 
-from data import FORMATS
-from utils.errors import UserError
-from utils.options import Options, option
+from foreframe.data import FORMATS
+from foreframe.utils.errors import UserError
+from foreframe.utils.options import Options, option
 
 MAX_SOURCE_SIDE = 8192  # pixels of a frame on disk
 MAX_SIDE = 2048  # pixels of a frame in a clip

@@ -7,13 +7,13 @@ from typing import Any
 
 import tensorflow as tf
 
-from data.formats import gqn
-from data.options import DataOptions
-from data.source import Source
-from data.splits import shuffled
-from data.survey import where_to_get
-from utils.clip import Clip
-from utils.errors import UserError
+from foreframe.data.clips.source import Source
+from foreframe.data.clips.splits import shuffled
+from foreframe.data.formats import gqn
+from foreframe.data.options import DataOptions
+from foreframe.data.survey import where_to_get
+from foreframe.utils.clip import Clip
+from foreframe.utils.errors import UserError
 
 
 class DataReader:

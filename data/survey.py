@@ -7,11 +7,11 @@ import re
 from pathlib import Path
 from types import ModuleType
 
-from data import FORMATS
-from data.corpus import split_named, split_of_folders
-from data.options import DataOptions
-from data.records import first_keys
-from utils.errors import UserError
+from foreframe.data import FORMATS
+from foreframe.data.corpus import split_named, split_of_folders
+from foreframe.data.io.records import first_keys
+from foreframe.data.options import DataOptions
+from foreframe.utils.errors import UserError
 
 
 def natural(path: Path) -> list[list[str | int]]:
@@ -90,7 +90,7 @@ def where_to_get(dataset: str | None) -> str:
 
 
 def reader(dataset: str) -> ModuleType:
-    return importlib.import_module(f"data.formats.{dataset}")
+    return importlib.import_module(f"foreframe.data.formats.{dataset}")
 
 
 def recognise(options: DataOptions) -> str:

@@ -6,13 +6,17 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from jobs import devices, gallery, report, review, scoring
-from jobs.forecasting import Case, cases
-from jobs.run_folder import Config
-from jobs.settings import Request
-from jobs.trained import MEMORY_FLAGS, Trained
-from utils.errors import UserError
-from utils.plots import Series, plot_series
+from foreframe.evaluation import scoring
+from foreframe.reports import gallery
+from foreframe.reports import pages as review
+from foreframe.reports import text as report
+from foreframe.reports.plots import Series, plot_series
+from foreframe.runs import devices
+from foreframe.runs.cases import Case, cases
+from foreframe.runs.folder import Config
+from foreframe.runs.settings import Request
+from foreframe.runs.trained import MEMORY_FLAGS, Trained
+from foreframe.utils.errors import UserError
 
 _SCORED_CLIPS, _SHOWN_CLIPS, _SAMPLES = 128, 6, 4
 _MUST_AGREE = ("context", "height", "width", "channels", "kind")

@@ -2,12 +2,15 @@
 
 from pathlib import Path
 
-from jobs import devices, report, review, scoring
-from jobs.settings import Request
-from jobs.trained import MEMORY_FLAGS, Trained
-from utils.errors import UserError
-from utils.files import write_json
-from utils.options import numbers
+from foreframe.evaluation import scoring
+from foreframe.reports import pages as review
+from foreframe.reports import text as report
+from foreframe.runs import devices
+from foreframe.runs.settings import Request
+from foreframe.runs.trained import MEMORY_FLAGS, Trained
+from foreframe.utils.errors import UserError
+from foreframe.utils.files import write_json
+from foreframe.utils.options import numbers
 
 DEFAULT_SAMPLES = 8
 
@@ -23,7 +26,7 @@ def evaluate(request: Request) -> None:
         raise UserError("--features compares pictures, and this run predicts physical values.")
     forecaster, clips, distances = run.forecaster, run.clips(), None
     if use.features:
-        from jobs.features import VideoDistances
+        from foreframe.evaluation.video_distances import VideoDistances
 
         distances = VideoDistances(Path(use.features), i3d=use.i3d, horizon=clips.source.layout.horizon)
     with devices.memory_advice(MEMORY_FLAGS):

@@ -4,11 +4,11 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from jobs.run_folder import FORMAT_VERSION
-from jobs.settings import Request
-from jobs.trained import Trained
-from utils.errors import UserError
-from utils.files import write_json
+from foreframe.runs.folder import FORMAT_VERSION
+from foreframe.runs.settings import Request
+from foreframe.runs.trained import Trained
+from foreframe.utils.errors import UserError
+from foreframe.utils.files import write_json
 
 _MARK = "foreframe.json"
 _OURS = {_MARK, "saved_model.pb", "fingerprint.pb", "variables", "assets"}
@@ -21,7 +21,7 @@ def export(request: Request) -> None:
     if output.is_file() or (found and not {_MARK} <= found <= _OURS):
         raise UserError(f"{output} exists and is not an earlier export. Give another --output.")
     layout, forecaster = run.config.layout, run.forecaster
-    from models.serving import save
+    from foreframe.models.backends.tensorflow.serving import save
 
     size = request.flags.get("height", layout.height), request.flags.get("width", layout.width)
     output.parent.mkdir(parents=True, exist_ok=True)

@@ -6,19 +6,20 @@ from pathlib import Path
 
 import numpy as np
 
-from data import framing, splits
-from data.cache import write_rows
-from data.corpus import SPLITS
-from data.options import DataOptions
-from data.source import Source
-from jobs import report, resolve
-from jobs.forecasting import select
-from jobs.settings import Request
-from utils import sheets
-from utils.errors import UserError
-from utils.files import replacing
-from utils.palette import Palette
-from utils.plots import Series, plot_series
+from foreframe.data.clips import framing, splits
+from foreframe.data.clips.source import Source
+from foreframe.data.corpus import SPLITS
+from foreframe.data.io.cache import write_rows
+from foreframe.data.options import DataOptions
+from foreframe.reports import sheets
+from foreframe.reports import text as report
+from foreframe.reports.palette import Palette
+from foreframe.reports.plots import Series, plot_series
+from foreframe.runs import merge as resolve
+from foreframe.runs.cases import select
+from foreframe.runs.settings import Request
+from foreframe.utils.errors import UserError
+from foreframe.utils.files import replacing
 
 _SHOWN, _MEASURED, _FRAMES_AT_ONCE = 6, 32, 32
 

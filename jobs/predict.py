@@ -7,19 +7,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from data.cache import write_rows
-from jobs import devices
-from jobs.contexts import Context, Contexts
-from jobs.forecasting import check_size
-from jobs.settings import Request
-from jobs.trained import MEMORY_FLAGS, Trained
-from utils import sheets
-from utils.clip import concatenate
-from utils.errors import UserError
-from utils.files import replacing
-from utils.options import numbers
-from utils.palette import Palette
-from utils.plots import Series, plot_series
+from foreframe.data.io.cache import write_rows
+from foreframe.reports import sheets
+from foreframe.reports.palette import Palette
+from foreframe.reports.plots import Series, plot_series
+from foreframe.runs import devices
+from foreframe.runs.cases import check_size
+from foreframe.runs.contexts import Context, Contexts
+from foreframe.runs.settings import Request
+from foreframe.runs.trained import MEMORY_FLAGS, Trained
+from foreframe.utils.clip import concatenate
+from foreframe.utils.errors import UserError
+from foreframe.utils.files import replacing
+from foreframe.utils.options import numbers
 
 _SUFFIXES = (".npy", ".png", ".gif", ".mp4")
 _SHOWN = 8  # Sequences in a picture, and samples of each.

@@ -7,17 +7,18 @@ import math
 from pathlib import Path
 from typing import Any
 
-from data.options import MAX_VALUES, DataOptions
-from data.source import Source
-from jobs import devices, resolve
-from jobs.checkpoints import Checkpoints
-from jobs.loop import Outcome, Silent, run_steps
-from jobs.presets import BY_KIND
-from jobs.run_folder import Config, locked
-from jobs.settings import LaunchOptions, Request, Settings
-from jobs.stopping import Stop, Stopper
-from jobs.workers import Team
-from utils.errors import RunError, UserError
+from foreframe.data.clips.source import Source
+from foreframe.data.options import MAX_VALUES, DataOptions
+from foreframe.runs import devices
+from foreframe.runs import merge as resolve
+from foreframe.runs.checkpoints import Checkpoints
+from foreframe.runs.folder import Config, locked
+from foreframe.runs.presets import BY_KIND
+from foreframe.runs.settings import LaunchOptions, Request, Settings
+from foreframe.training.loop import Outcome, Silent, run_steps
+from foreframe.training.stopping import Stop, Stopper
+from foreframe.training.workers import Team
+from foreframe.utils.errors import RunError, UserError
 
 _MEMORY_FLAGS = "--batch_size, --height, --width, --horizon or --g_filter_size, or try --recompute or --precision"
 _OURS = ("metrics.jsonl", "evaluation.json", "index.html")
@@ -109,9 +110,9 @@ def _describe(source: Source) -> str:
 
 def _train(folder: Path, config: Config, source: Source, team: Team, stopper: Stopper) -> Outcome:
     # These import TensorFlow, which had to be set up first.
-    from jobs.monitor import Monitor
-    from models.learner import Learner
-    from utils.replicas import Replicas
+    from foreframe.models.backends.tensorflow.replicas import Replicas
+    from foreframe.models.learner import Learner
+    from foreframe.training.monitor import Monitor
 
     settings, plan = config.settings, config.settings.run
     rows = team.rows(plan.batch_size, batches=settings.loss.batches)

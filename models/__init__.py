@@ -4,23 +4,23 @@ The tables hold names, not classes, so that flags can be checked without importi
 """
 
 GENERATORS = {
-    "warp": "models.generators.warp:Warp",
-    "sprites": "models.generators.sprites:Sprites",
-    "simvp": "models.generators.simvp:SimVP",
-    "patch_lstm": "models.generators.patch_lstm:PatchLSTM",
-    "convlstm_unet": "models.generators.convlstm_unet:ConvLSTMUNet",
-    "series_lstm": "models.generators.series_lstm:SeriesLSTM",
+    "warp": "foreframe.models.generators.warp:Warp",
+    "sprites": "foreframe.models.generators.sprites:Sprites",
+    "simvp": "foreframe.models.generators.simvp:SimVP",
+    "patch_lstm": "foreframe.models.generators.patch_lstm:PatchLSTM",
+    "convlstm_unet": "foreframe.models.generators.convlstm_unet:ConvLSTMUNet",
+    "series_lstm": "foreframe.models.generators.series_lstm:SeriesLSTM",
 }
 
 CRITICS = {
-    "small": "models.critics:SmallCritic",
-    "conv_lstm": "models.critics:PublishedCritic",
-    "series": "models.critics:SeriesCritic",
+    "small": "foreframe.models.objectives.critics:SmallCritic",
+    "conv_lstm": "foreframe.models.objectives.critics:PublishedCritic",
+    "series": "foreframe.models.objectives.critics:SeriesCritic",
 }
 
 OBJECTIVES = {
-    "cot": "models.cot:CausalTransport",
-    "mse": "models.objectives:SquaredError",
-    "mae": "models.objectives:AbsoluteError",
-    "energy": "models.objectives:EnergyScore",
+    "cot": "foreframe.models.objectives.cot:CausalTransport",
+    "mse": "foreframe.models.objectives:SquaredError",
+    "mae": "foreframe.models.objectives:AbsoluteError",
+    "energy": "foreframe.models.objectives:EnergyScore",
 }

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from models import noise
-from models.generators.base import Generator
-from models.rollout import Carry, Rollout
-from utils.clip import Clip, Tensor
-from utils.scaling import Scaling
+from foreframe.models import noise
+from foreframe.models.generators.base import Generator
+from foreframe.models.rollout import Carry, Rollout
+from foreframe.utils.clip import Clip, Tensor
+from foreframe.utils.scaling import Scaling
 
 # Rows of a forecast are run together up to about this many pixels, to bound the working memory.
 _PIXELS_AT_ONCE = 32 * 64 * 64

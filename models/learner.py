@@ -6,16 +6,16 @@ from collections.abc import Callable
 import keras
 import tensorflow as tf
 
-from models import OBJECTIVES, noise
-from models.layers import named_weights
-from models.objectives import Comparison, Objective
-from models.optimizer import Adam, assign
-from models.options import LossOptions, ModelOptions, OptimizerOptions
-from models.rollout import Rollout, build_generator
-from utils.clip import Clip, Layout, Tensor
-from utils.replicas import Replicas
-from utils.schedules import WarmUp
-from utils.smoothing import KernelSmoothing, annealed_sigma
+from foreframe.models import OBJECTIVES, noise
+from foreframe.models.backends.tensorflow.replicas import Replicas
+from foreframe.models.layers import named_weights
+from foreframe.models.objectives import Comparison, Objective
+from foreframe.models.optimizer import Adam, assign
+from foreframe.models.options import LossOptions, ModelOptions, OptimizerOptions
+from foreframe.models.rollout import Rollout, build_generator
+from foreframe.utils.clip import Clip, Layout, Tensor
+from foreframe.utils.schedules import WarmUp
+from foreframe.utils.smoothing import KernelSmoothing, annealed_sigma
 
 
 class Learner:

@@ -3,7 +3,7 @@
 import tensorflow as tf
 import tensorflow_probability as tfp
 
-from utils.clip import Tensor
+from foreframe.utils.clip import Tensor
 
 TRAINING, FORECAST = 0, 1
 

@@ -10,9 +10,9 @@ from typing import NamedTuple
 import keras
 import tensorflow as tf
 
-from models.options import OptimizerOptions
-from utils.clip import Tensor
-from utils.replicas import Replicas
+from foreframe.models.backends.tensorflow.replicas import Replicas
+from foreframe.models.options import OptimizerOptions
+from foreframe.utils.clip import Tensor
 
 _EPSILON = 1e-7
 _FIRST_SCALE = 2.0**10

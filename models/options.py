@@ -2,9 +2,9 @@
 
 import dataclasses
 
-from models import CRITICS, GENERATORS, OBJECTIVES
-from utils.errors import UserError
-from utils.options import Options, option
+from foreframe.models import CRITICS, GENERATORS, OBJECTIVES
+from foreframe.utils.errors import UserError
+from foreframe.utils.options import Options, option
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 from keras import ops
 
-from models import GENERATORS
-from models.generators.base import Generator
-from models.layers import spread
-from models.options import ModelOptions
-from utils.clip import Clip, Layout, Tensor
+from foreframe.models import GENERATORS
+from foreframe.models.generators.base import Generator
+from foreframe.models.layers import spread
+from foreframe.models.options import ModelOptions
+from foreframe.utils.clip import Clip, Layout, Tensor
 
 
 def build_generator(layout: Layout, options: ModelOptions) -> Generator:

@@ -7,8 +7,8 @@ import hypothesis
 import pytest
 
 import main
-from jobs import devices
-from jobs.settings import LaunchOptions
+from foreframe.runs import devices
+from foreframe.runs.settings import LaunchOptions
 
 hypothesis.settings.register_profile("quick", max_examples=25, derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("quick")

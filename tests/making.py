@@ -10,8 +10,8 @@ import tensorflow as tf
 from PIL import Image
 
 from benchmarks.timing import MAIN
-from data.options import DataOptions
-from data.source import Source
+from foreframe.data.clips.source import Source
+from foreframe.data.options import DataOptions
 
 SMALL = ["--context=2", "--horizon=2", "--batch_size=4", "--g_filter_size=2"]
 TINY = [*SMALL, "--model=warp", "--height=16", "--width=16", "--d_filter_size=2", "--sinkhorn_l=10", "--warmup=2"]

@@ -6,10 +6,10 @@ from pathlib import Path
 import pytest
 
 import main
-from data import FORMATS
-from jobs import resolve
-from jobs.presets import BY_KIND, PRESETS
-from jobs.settings import GROUPS, Settings
+from foreframe.data import FORMATS
+from foreframe.runs import merge as resolve
+from foreframe.runs.presets import BY_KIND, PRESETS
+from foreframe.runs.settings import GROUPS, Settings
 
 ROOT = Path(main.__file__).parent
 MAY_IMPORT = {"utils": set(), "data": {"utils"}, "models": {"utils"}, "jobs": {"utils", "data", "models"}}

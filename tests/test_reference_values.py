@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from models.divergence import Judged, causal_cost, divergence, martingale_penalty
-from models.sinkhorn import sinkhorn
-from utils import KernelSmoothing, WarmUp, exponential_decay_with_warmup
-from utils.masked import NanBatchNormalization, nan_moments
-from utils.smoothing import annealed_sigma, gaussian_weights
+from foreframe.models.objectives.divergence import Judged, causal_cost, divergence, martingale_penalty
+from foreframe.models.objectives.sinkhorn import sinkhorn
+from foreframe.utils import KernelSmoothing, WarmUp, exponential_decay_with_warmup
+from foreframe.utils.masked import NanBatchNormalization, nan_moments
+from foreframe.utils.smoothing import annealed_sigma, gaussian_weights
 
 CASES = json.loads((Path(__file__).parent / "fixtures" / "reference-values.json").read_text())["cases"]
 

@@ -4,9 +4,9 @@ import pkgutil
 from typing import Any
 
 _PUBLIC = {
-    "KernelSmoothing": "utils.smoothing",
-    "WarmUp": "utils.schedules",
-    "exponential_decay_with_warmup": "utils.schedules",
+    "KernelSmoothing": "foreframe.utils.smoothing",
+    "WarmUp": "foreframe.utils.schedules",
+    "exponential_decay_with_warmup": "foreframe.utils.schedules",
 }
 
 

@@ -7,7 +7,7 @@ import keras
 import numpy as np
 from keras import ops
 
-from utils.clip import Tensor
+from foreframe.utils.clip import Tensor
 
 
 class Moments(NamedTuple):

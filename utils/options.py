@@ -5,7 +5,7 @@ import math
 from collections.abc import Collection, Mapping
 from typing import Any, Self
 
-from utils.errors import UserError
+from foreframe.utils.errors import UserError
 
 
 def option(

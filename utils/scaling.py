@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from utils.clip import Clip, Tensor
+from foreframe.utils.clip import Clip, Tensor
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

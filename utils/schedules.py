@@ -6,7 +6,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from utils.clip import Tensor
+from foreframe.utils.clip import Tensor
 
 
 @keras.saving.register_keras_serializable(package="foreframe")

@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 from keras import ops
 
-from utils.clip import Tensor
+from foreframe.utils.clip import Tensor
 
 _AXES = {"none": (), "1d": (1,), "2d": (2, 3), "3d": (1, 2, 3)}
 

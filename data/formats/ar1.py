@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from data.corpus import Corpus
-from data.options import DataOptions
-from data.processes import DIMENSIONS, simulated
+from foreframe.data.corpus import Corpus
+from foreframe.data.options import DataOptions
+from foreframe.data.synthetic.processes import DIMENSIONS, simulated
 
 COEFFICIENTS = np.linspace(0.1, 0.9, DIMENSIONS)
 CORRELATION = 0.5

@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from data.array_files import ARRAY, open_arrays
-from data.array_meaning import PHYSICAL, Extent, axes_of, extent_of, value_range_of
-from data.cache import cached_json
-from data.corpus import Corpus, Excerpt, Part, check_frame, choose, split_of_folders
-from data.options import DataOptions
-from data.survey import Survey
-from utils.errors import UserError
-from utils.options import numbers
+from foreframe.data.corpus import Corpus, Excerpt, Part, check_frame, choose, split_of_folders
+from foreframe.data.io.array_files import ARRAY, open_arrays
+from foreframe.data.io.array_meaning import PHYSICAL, Extent, axes_of, extent_of, value_range_of
+from foreframe.data.io.cache import cached_json
+from foreframe.data.options import DataOptions
+from foreframe.data.survey import Survey
+from foreframe.utils.errors import UserError
+from foreframe.utils.options import numbers
 
 _ACTION_KEYS = ("actions", "action", "conditioning")
 

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from data.corpus import Corpus, Excerpt, Part, choose, split_named
-from data.decoding import decode_images
-from data.options import DataOptions
-from data.records import Index, Record
-from data.survey import SHARD, Survey
-from utils.errors import UserError
+from foreframe.data.corpus import Corpus, Excerpt, Part, choose, split_named
+from foreframe.data.io.decoding import decode_images
+from foreframe.data.io.records import Index, Record
+from foreframe.data.options import DataOptions
+from foreframe.data.survey import SHARD, Survey
+from foreframe.utils.errors import UserError
 
 _CAMERAS = ("image_aux1", "image_main")  # Prediction papers use the first.
 _SHAPE = (64, 64, 3)

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from data import framing
-from data.corpus import Corpus, Excerpt, Part, check_frame, split_named
-from data.options import DataOptions
-from data.records import Index, Record
-from data.survey import SHARD, Survey
-from data.timeline import unbroken_runs
-from utils.errors import UserError
+from foreframe.data.clips import framing
+from foreframe.data.corpus import Corpus, Excerpt, Part, check_frame, split_named
+from foreframe.data.io.records import Index, Record
+from foreframe.data.io.timeline import unbroken_runs
+from foreframe.data.options import DataOptions
+from foreframe.data.survey import SHARD, Survey
+from foreframe.utils.errors import UserError
 
 _FIELDS = ("label", "img_in", "aux", "lat", "lon")
 _SIZES = ("hr_h", "hr_w", "hr_d", "lr_h", "lr_w", "lr_d")

@@ -8,9 +8,9 @@ import matplotlib
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from data.corpus import SPLITS, Corpus
-from data.motion import moving_parts
-from data.options import DataOptions
+from foreframe.data.corpus import SPLITS, Corpus
+from foreframe.data.options import DataOptions
+from foreframe.data.synthetic.bouncing import moving_parts
 
 _FONTS = ("DejaVuSans-Bold", "DejaVuSans-BoldOblique", "DejaVuSansMono-Bold", "DejaVuSerif-Bold", "STIXGeneralBol")
 _SIDE = 56

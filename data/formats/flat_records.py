@@ -6,12 +6,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from data.corpus import Corpus, Excerpt, Part, check_frame, split_named
-from data.options import DataOptions
-from data.records import Index, Record
-from data.survey import SHARD, Survey
-from utils.errors import UserError
-from utils.options import numbers
+from foreframe.data.corpus import Corpus, Excerpt, Part, check_frame, split_named
+from foreframe.data.io.records import Index, Record
+from foreframe.data.options import DataOptions
+from foreframe.data.survey import SHARD, Survey
+from foreframe.utils.errors import UserError
+from foreframe.utils.options import numbers
 
 # The records store no shape, so only those of the two published sets can be assumed.
 _PUBLISHED = {math.prod(shape): shape for shape in ((64, 13, 64, 4), (64, 16, 64, 3))}

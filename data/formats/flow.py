@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from data.corpus import Corpus, Excerpt, Part, check_frame, split_of_folders
-from data.options import DataOptions
-from data.survey import Survey
-from utils.errors import UserError
+from foreframe.data.corpus import Corpus, Excerpt, Part, check_frame, split_of_folders
+from foreframe.data.options import DataOptions
+from foreframe.data.survey import Survey
+from foreframe.utils.errors import UserError
 
 _FILE = r".*\.flo"
 _UNKNOWN = 1e9

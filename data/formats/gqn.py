@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from data.corpus import Corpus, Excerpt, Part, split_named
-from data.options import DataOptions
-from data.records import Index, Record
-from data.survey import SHARD, Survey
-from utils.errors import UserError
-from utils.quiet import tensorflow
+from foreframe.data.corpus import Corpus, Excerpt, Part, split_named
+from foreframe.data.io.records import Index, Record
+from foreframe.data.options import DataOptions
+from foreframe.data.survey import SHARD, Survey
+from foreframe.utils.errors import UserError
+from foreframe.utils.quiet import tensorflow
 
 # Frames in a record. Only `mazes` is video; the others are views of a still scene in no particular order.
 SETS = {

@@ -4,11 +4,11 @@ import functools
 import re
 from pathlib import Path
 
-from data.corpus import Corpus
-from data.decoding import video_frames
-from data.footage import Footage, read_footage
-from data.options import DataOptions
-from data.survey import Survey
+from foreframe.data.corpus import Corpus
+from foreframe.data.io.decoding import video_frames
+from foreframe.data.io.video_cache import Footage, read_footage
+from foreframe.data.options import DataOptions
+from foreframe.data.survey import Survey
 
 _NAME = r"person\d\d_[a-z]+_d\d"
 _FILE = rf"{_NAME}(_uncomp)?\.avi"

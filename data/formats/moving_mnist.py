@@ -7,12 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from data.array_files import open_arrays
-from data.corpus import Corpus, Excerpt, Part
-from data.motion import moving_parts
-from data.options import DataOptions
-from data.survey import Survey
-from utils.errors import UserError
+from foreframe.data.corpus import Corpus, Excerpt, Part
+from foreframe.data.io.array_files import open_arrays
+from foreframe.data.options import DataOptions
+from foreframe.data.survey import Survey
+from foreframe.data.synthetic.bouncing import moving_parts
+from foreframe.utils.errors import UserError
 
 _IDX = r".*images[-.]idx3-ubyte(\.gz)?"
 _MOST_DIGITS = 1_000_000

@@ -5,9 +5,9 @@ import math
 
 import numpy as np
 
-from data.corpus import Corpus
-from data.options import DataOptions
-from data.processes import DIMENSIONS, simulated
+from foreframe.data.corpus import Corpus
+from foreframe.data.options import DataOptions
+from foreframe.data.synthetic.processes import DIMENSIONS, simulated
 
 _CLOCKWISE = cmath.exp(-1j * math.pi / 6)
 

@@ -8,13 +8,13 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from data import framing
-from data.corpus import Corpus, Excerpt, Part, split_named
-from data.options import DataOptions
-from data.records import Features, Index, Record
-from data.survey import SHARD, Survey
-from utils.errors import UserError
-from utils.quiet import tensorflow
+from foreframe.data.clips import framing
+from foreframe.data.corpus import Corpus, Excerpt, Part, split_named
+from foreframe.data.io.records import Features, Index, Record
+from foreframe.data.options import DataOptions
+from foreframe.data.survey import SHARD, Survey
+from foreframe.utils.errors import UserError
+from foreframe.utils.quiet import tensorflow
 
 # Rigid, boundary, water, sand and goop; any other type is white.
 COLOURS = {0: (60, 200, 90), 3: (150, 150, 150), 5: (70, 140, 255), 6: (240, 200, 70), 7: (230, 80, 200)}

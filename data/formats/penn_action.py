@@ -4,12 +4,12 @@ import collections
 import functools
 from pathlib import Path
 
-from data.corpus import Corpus
-from data.decoding import IMAGE, image_frames
-from data.footage import Footage, read_footage
-from data.options import DataOptions
-from data.survey import Survey
-from utils.errors import UserError
+from foreframe.data.corpus import Corpus
+from foreframe.data.io.decoding import IMAGE, image_frames
+from foreframe.data.io.video_cache import Footage, read_footage
+from foreframe.data.options import DataOptions
+from foreframe.data.survey import Survey
+from foreframe.utils.errors import UserError
 
 
 def recognises(survey: Survey) -> bool:

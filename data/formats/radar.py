@@ -8,12 +8,12 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from data.cache import MappedArray, cached
-from data.corpus import Corpus, Excerpt, Part, check_frame
-from data.options import DataOptions
-from data.survey import Survey
-from data.timeline import unbroken_runs
-from utils.errors import UserError
+from foreframe.data.corpus import Corpus, Excerpt, Part, check_frame
+from foreframe.data.io.cache import MappedArray, cached
+from foreframe.data.io.timeline import unbroken_runs
+from foreframe.data.options import DataOptions
+from foreframe.data.survey import Survey
+from foreframe.utils.errors import UserError
 
 _FILE = r".*\d{12}\.(h5|hdf5)"
 _IMAGE = "image1/image_data"

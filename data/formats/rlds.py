@@ -5,14 +5,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from data.cache import cached_json
-from data.corpus import Corpus, Excerpt, Part, choose, split_named
-from data.decoding import decode_images
-from data.episodes import Observed, pick_observation
-from data.options import DataOptions
-from data.records import Features, Index, Record, records
-from data.survey import SHARD, Survey
-from utils.errors import UserError
+from foreframe.data.corpus import Corpus, Excerpt, Part, choose, split_named
+from foreframe.data.io.cache import cached_json
+from foreframe.data.io.decoding import decode_images
+from foreframe.data.io.observations import Observed, pick_observation
+from foreframe.data.io.records import Features, Index, Record, records
+from foreframe.data.options import DataOptions
+from foreframe.data.survey import SHARD, Survey
+from foreframe.utils.errors import UserError
 
 
 def recognises(survey: Survey) -> bool:

@@ -6,14 +6,14 @@ from pathlib import Path
 
 import numpy as np
 
-from data.array_files import ARRAY
-from data.cache import MappedArray, cached
-from data.corpus import Corpus, Excerpt, Part
-from data.formats import arrays
-from data.options import DataOptions
-from data.survey import Survey
-from data.tables import read_table
-from utils.errors import UserError
+from foreframe.data.corpus import Corpus, Excerpt, Part
+from foreframe.data.formats import arrays
+from foreframe.data.io.array_files import ARRAY
+from foreframe.data.io.cache import MappedArray, cached
+from foreframe.data.io.tables import read_table
+from foreframe.data.options import DataOptions
+from foreframe.data.survey import Survey
+from foreframe.utils.errors import UserError
 
 _TABLE = r".*\.[ct]sv"
 

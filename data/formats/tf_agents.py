@@ -8,15 +8,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from data.cache import cached_json
-from data.corpus import Corpus, Excerpt, Part, check_frame, split_named, split_of_folders
-from data.decoding import decode_image
-from data.episodes import Observed, pick_observation
-from data.options import DataOptions
-from data.records import Features, Index, Record, records
-from data.survey import SHARD, Survey
-from utils.errors import UserError
-from utils.quiet import tensorflow
+from foreframe.data.corpus import Corpus, Excerpt, Part, check_frame, split_named, split_of_folders
+from foreframe.data.io.cache import cached_json
+from foreframe.data.io.decoding import decode_image
+from foreframe.data.io.observations import Observed, pick_observation
+from foreframe.data.io.records import Features, Index, Record, records
+from foreframe.data.options import DataOptions
+from foreframe.data.survey import SHARD, Survey
+from foreframe.utils.errors import UserError
+from foreframe.utils.quiet import tensorflow
 
 _FIRST, _LAST = 0, 2
 

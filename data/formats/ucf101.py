@@ -3,12 +3,12 @@
 import functools
 import re
 
-from data.corpus import Corpus
-from data.decoding import video_frames
-from data.footage import Footage, read_footage
-from data.options import DataOptions
-from data.survey import Survey
-from utils.errors import UserError
+from foreframe.data.corpus import Corpus
+from foreframe.data.io.decoding import video_frames
+from foreframe.data.io.video_cache import Footage, read_footage
+from foreframe.data.options import DataOptions
+from foreframe.data.survey import Survey
+from foreframe.utils.errors import UserError
 
 _FILE = r"v_[a-z]+_g\d\d_c\d\d\.avi"
 _TEST_GROUPS_OF_SPLIT_1 = range(1, 8)

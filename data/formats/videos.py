@@ -6,13 +6,13 @@ import functools
 from collections.abc import Iterator
 from pathlib import Path
 
-from data.array_files import ARRAY
-from data.corpus import Corpus, split_of_folders
-from data.decoding import IMAGE, VIDEO, Header, image_frames, image_header, strip_frames, video_frames
-from data.footage import Footage, read_footage
-from data.options import DataOptions
-from data.survey import Survey
-from utils.errors import UserError
+from foreframe.data.corpus import Corpus, split_of_folders
+from foreframe.data.io.array_files import ARRAY
+from foreframe.data.io.decoding import IMAGE, VIDEO, Header, image_frames, image_header, strip_frames, video_frames
+from foreframe.data.io.video_cache import Footage, read_footage
+from foreframe.data.options import DataOptions
+from foreframe.data.survey import Survey
+from foreframe.utils.errors import UserError
 
 _FEWEST_IN_A_STRIP = 4
 

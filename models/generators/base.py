@@ -5,9 +5,9 @@ from typing import Any
 import keras
 from keras import ops
 
-from models.options import ModelOptions
-from utils.clip import Layout, Tensor
-from utils.errors import UserError
+from foreframe.models.options import ModelOptions
+from foreframe.utils.clip import Layout, Tensor
+from foreframe.utils.errors import UserError
 
 
 class Generator(keras.layers.Layer):

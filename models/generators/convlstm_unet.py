@@ -3,10 +3,10 @@
 import math
 from typing import Any
 
-from models.generators.base import Generator
-from models.layers import ConvLSTM, Up
-from models.options import ModelOptions
-from utils.clip import Layout, Tensor
+from foreframe.models.generators.base import Generator
+from foreframe.models.layers import ConvLSTM, Up
+from foreframe.models.options import ModelOptions
+from foreframe.utils.clip import Layout, Tensor
 
 
 class ConvLSTMUNet(Generator):

@@ -5,10 +5,10 @@ from typing import Any
 
 from keras import ops
 
-from models.generators.base import Generator
-from models.layers import Conv, ConvLSTM, from_patches, to_patches
-from models.options import ModelOptions
-from utils.clip import Layout, Tensor
+from foreframe.models.generators.base import Generator
+from foreframe.models.layers import Conv, ConvLSTM, from_patches, to_patches
+from foreframe.models.options import ModelOptions
+from foreframe.utils.clip import Layout, Tensor
 
 PATCH = 4
 

@@ -4,11 +4,11 @@ from typing import Any
 
 from keras import ops
 
-from models.generators.base import Generator
-from models.layers import Conv, ConvLSTM
-from models.options import ModelOptions
-from models.recurrence import Cell
-from utils.clip import Layout, Tensor
+from foreframe.models.generators.base import Generator
+from foreframe.models.layers import Conv, ConvLSTM
+from foreframe.models.layers.recurrence import Cell
+from foreframe.models.options import ModelOptions
+from foreframe.utils.clip import Layout, Tensor
 
 
 class SeriesLSTM(Generator):

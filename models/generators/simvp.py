@@ -11,10 +11,10 @@ import keras
 import numpy as np
 from keras import ops
 
-from models.generators.base import Generator
-from models.layers import Conv, from_patches, spread, to_patches
-from models.options import ModelOptions
-from utils.clip import Layout, Tensor
+from foreframe.models.generators.base import Generator
+from foreframe.models.layers import Conv, from_patches, spread, to_patches
+from foreframe.models.options import ModelOptions
+from foreframe.utils.clip import Layout, Tensor
 
 PATCH = 4
 _BLOCKS = 4

@@ -13,12 +13,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from keras import ops
 
-from models import motion, tracking
-from models.backend import fused
-from models.generators.base import Generator
-from models.layers import Conv, spread
-from models.options import ModelOptions
-from utils.clip import Layout, Tensor
+from foreframe.models.backend import fused
+from foreframe.models.generators.base import Generator
+from foreframe.models.layers import Conv, motion, spread, tracking
+from foreframe.models.options import ModelOptions
+from foreframe.utils.clip import Layout, Tensor
 
 _MOST_GAIN = 1.5  # A step multiplies the velocity by at most this, and may reverse it.
 _FIRST_SWERVE = 0.2  # At 0 the two sides would pull against each other, and it would stay there.

@@ -11,13 +11,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from keras import ops
 
-from models import motion
-from models.backend import fused
-from models.generators.base import Generator
-from models.layers import Conv, cut, from_patches, per_frame, spread, to_patches
-from models.options import ModelOptions
-from utils.clip import Layout, Tensor
-from utils.masked import replicate_pad
+from foreframe.models.backend import fused
+from foreframe.models.generators.base import Generator
+from foreframe.models.layers import Conv, cut, from_patches, motion, per_frame, spread, to_patches
+from foreframe.models.options import ModelOptions
+from foreframe.utils.clip import Layout, Tensor
+from foreframe.utils.masked import replicate_pad
 
 CELL = 4
 _MATCHED_PAIRS = 3

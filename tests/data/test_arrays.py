@@ -5,12 +5,12 @@ import h5py
 import numpy as np
 import pytest
 
-from data import framing
-from data.formats import ar1
-from data.options import DataOptions
-from data.source import Source
+from foreframe.data.clips import framing
+from foreframe.data.clips.source import Source
+from foreframe.data.formats import ar1
+from foreframe.data.options import DataOptions
+from foreframe.utils.errors import UserError
 from tests.making import first_clip, noise, source
-from utils.errors import UserError
 
 CLIPS = noise(3, 6, 8, 10, 3)
 

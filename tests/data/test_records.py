@@ -6,9 +6,9 @@ import tensorflow as tf
 from tensorflow.core.protobuf.struct_pb2 import StructuredValue
 
 import data
-from data.formats import gqn, particles
+from foreframe.data.formats import gqn, particles
+from foreframe.utils.errors import UserError
 from tests.making import encoded, feature, first_clip, noise, numbered, records, source
-from utils.errors import UserError
 
 ACTIONS = np.arange(120, dtype="float32").reshape(30, 4)
 

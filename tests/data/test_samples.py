@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from data.formats import kth
+from foreframe.data.formats import kth
 from tests.making import source
 
 FACTS = [

@@ -5,13 +5,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from data.corpus import SPLITS, Corpus, Excerpt, Part
-from data.options import DataOptions
-from data.source import Source
-from data.splits import shuffled
+from foreframe.data.clips.source import Source
+from foreframe.data.clips.splits import shuffled
+from foreframe.data.corpus import SPLITS, Corpus, Excerpt, Part
+from foreframe.data.options import DataOptions
+from foreframe.utils.errors import UserError
+from foreframe.utils.scaling import Scaling
 from tests.making import noise
-from utils.errors import UserError
-from utils.scaling import Scaling
 
 
 def counting(lengths, split=None, **options):

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from data import tables
+from foreframe.data.io import tables
+from foreframe.utils.errors import UserError
 from tests.making import first_clip, source
-from utils.errors import UserError
 
 TABLE = "time,a,b\n0,1.5,10\n1,,20\n2,-3.25,30\n3,4,40\n"
 

@@ -6,9 +6,9 @@ import pytest
 from PIL import Image
 from scipy.io import savemat
 
-from data import decoding
+from foreframe.data.io import decoding
+from foreframe.utils.errors import UserError
 from tests.making import encoded, first_clip, noise, numbered, source, video
-from utils.errors import UserError
 
 
 def as_bytes(clip):

@@ -8,8 +8,8 @@ import pytest
 from PIL import Image
 from playwright.sync_api import sync_playwright
 
-from jobs import review
-from jobs.run_folder import Config
+from foreframe.reports import pages as review
+from foreframe.runs.folder import Config
 
 HOSTILE = "<img src=x onerror=alert(1)> & 雨 #{{7*7}}"
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]

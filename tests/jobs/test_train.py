@@ -12,15 +12,16 @@ import tensorflow as tf
 from PIL import Image
 
 import main
-from jobs import gallery, resolve
-from jobs.checkpoints import Checkpoints
-from jobs.loop import run_steps
-from jobs.presets import PRESETS
-from jobs.progress import Progress
-from jobs.run_folder import Config, MetricsLog, locked
-from jobs.settings import RunOptions
-from jobs.stopping import Stopper
-from jobs.workers import Team
+from foreframe.reports import gallery
+from foreframe.reports.progress import Progress
+from foreframe.runs import merge as resolve
+from foreframe.runs.checkpoints import Checkpoints
+from foreframe.runs.folder import Config, MetricsLog, locked
+from foreframe.runs.presets import PRESETS
+from foreframe.runs.settings import RunOptions
+from foreframe.training.loop import run_steps
+from foreframe.training.stopping import Stopper
+from foreframe.training.workers import Team
 from tests.making import SMALL, TINY, metrics, newest, noise, start
 
 SAME = [*TINY, "--steps=6", "--save_every=2", "--log_every=1"]
@@ -161,7 +162,7 @@ def test_a_run_without_checkpoints_begins_again_with_its_settings_and_without_it
         raise MemoryError
 
     shutil.rmtree(run / "checkpoints")
-    monkeypatch.setattr("models.learner.Learner.update", update)
+    monkeypatch.setattr("foreframe.models.learner.Learner.update", update)
 
     assert "warp under cot" in cli(f"--run={run}", error="Out of memory").out
     assert [*run.glob("evaluation.json"), *run.glob("images/*"), *run.glob("review/*")] == []
@@ -195,7 +196,7 @@ def test_a_full_disk_is_named_and_harms_no_checkpoint(cli, run, monkeypatch):
 
     before = {path: path.read_bytes() for path in run.glob("checkpoints/*")}
     monkeypatch.setattr("numpy.savez", savez)
-    monkeypatch.setattr("models.learner.Learner.update", lambda *_: {"loss": 0.0})
+    monkeypatch.setattr("foreframe.models.learner.Learner.update", lambda *_: {"loss": 0.0})
 
     cli(f"--run={run}", "--steps=7", error="disk is full")
 
@@ -206,7 +207,7 @@ def test_running_out_of_memory_names_the_flags_to_lower(cli, monkeypatch):
     def update(*_):
         raise tf.errors.ResourceExhaustedError(None, None, "OOM when allocating tensor")
 
-    monkeypatch.setattr("models.learner.Learner.update", update)
+    monkeypatch.setattr("foreframe.models.learner.Learner.update", update)
 
     cli(*TINY, error="Lower --batch_size")
 
@@ -268,7 +269,7 @@ def test_pictures_and_checkpoints_stay_bounded(tmp_path):
 
 def test_without_a_terminal_progress_is_a_line_now_and_then(capsys, monkeypatch):
     clock = iter(range(0, 1000, 10))
-    monkeypatch.setattr("jobs.progress.time", type("Clock", (), {"monotonic": lambda: next(clock)}))
+    monkeypatch.setattr("foreframe.reports.progress.time", type("Clock", (), {"monotonic": lambda: next(clock)}))
     progress = Progress(10)
 
     for step in range(1, 8):

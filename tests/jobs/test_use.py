@@ -10,11 +10,11 @@ import pytest
 import tensorflow as tf
 from PIL import Image
 
-from data.decoding import video_frames
-from jobs.features import VideoDistances
-from jobs.forecasting import Case
+from foreframe.data.io.decoding import video_frames
+from foreframe.evaluation.video_distances import VideoDistances
+from foreframe.runs.cases import Case
+from foreframe.utils.errors import UserError
 from tests.making import encoded, noise, video
-from utils.errors import UserError
 
 CLIPS = noise(19, 4, 16, 16, 1)
 

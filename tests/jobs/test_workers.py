@@ -8,10 +8,10 @@ import time
 
 import pytest
 
-from jobs import workers
-from jobs.run_folder import locked
+from foreframe.runs.folder import locked
+from foreframe.training import workers
+from foreframe.utils.errors import UserError
 from tests.making import TINY, metrics, newest, start
-from utils.errors import UserError
 
 RUN = [*TINY, "--log_every=1", "--model=patch_lstm", "--mixed_sinkhorn", "--objective=cot+mse", "--clip_norm=1"]
 

@@ -4,8 +4,8 @@ import pytest
 import tensorflow as tf
 
 from benchmarks import plain
-from models.divergence import Judged, divergence, martingale_penalty, squared_distances
-from models.sinkhorn import sinkhorn
+from foreframe.models.objectives.divergence import Judged, divergence, martingale_penalty, squared_distances
+from foreframe.models.objectives.sinkhorn import sinkhorn
 
 LOSS = {"scale": 0.5, "epsilon": 0.8, "iterations": 50}
 

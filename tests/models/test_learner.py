@@ -7,17 +7,17 @@ import pytest
 import tensorflow as tf
 
 from benchmarks import plain
-from jobs.presets import PRESETS
-from jobs.settings import Settings
-from models import noise
-from models.cot import CausalTransport
-from models.learner import Learner
-from models.objectives import Comparison, EnergyScore
-from models.optimizer import Adam
-from models.options import LossOptions, ModelOptions, OptimizerOptions
-from utils import KernelSmoothing
-from utils.clip import Clip, Layout
-from utils.replicas import Replicas
+from foreframe.models import noise
+from foreframe.models.backends.tensorflow.replicas import Replicas
+from foreframe.models.learner import Learner
+from foreframe.models.objectives import Comparison, EnergyScore
+from foreframe.models.objectives.cot import CausalTransport
+from foreframe.models.optimizer import Adam
+from foreframe.models.options import LossOptions, ModelOptions, OptimizerOptions
+from foreframe.runs.presets import PRESETS
+from foreframe.runs.settings import Settings
+from foreframe.utils import KernelSmoothing
+from foreframe.utils.clip import Clip, Layout
 
 LAYOUT = Layout(context=2, horizon=2, height=16, width=16, channels=1)
 FRAMES = np.random.default_rng(0).random((4, 4, 16, 16, 1), "float32")

@@ -7,13 +7,15 @@ import pytest
 import tensorflow as tf
 
 from benchmarks import portable
-from jobs.presets import PRESETS
-from models import CRITICS, GENERATORS, backend, convolution, motion, serving
-from models.forecast import Forecaster
-from models.options import ModelOptions
-from models.rollout import Rollout, build_generator
-from utils.clip import Clip, Layout
-from utils.scaling import Scaling
+from foreframe.models import CRITICS, GENERATORS, backend
+from foreframe.models.backends.tensorflow import serving
+from foreframe.models.forecast import Forecaster
+from foreframe.models.layers import convolution, motion
+from foreframe.models.options import ModelOptions
+from foreframe.models.rollout import Rollout, build_generator
+from foreframe.runs.presets import PRESETS
+from foreframe.utils.clip import Clip, Layout
+from foreframe.utils.scaling import Scaling
 
 LAYOUT = Layout(context=3, horizon=3, height=11, width=18, channels=2)
 

@@ -2,10 +2,11 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from models import backend, tracking
-from models.options import ModelOptions
-from models.rollout import Rollout, build_generator
-from utils.clip import Clip, Layout
+from foreframe.models import backend
+from foreframe.models.layers import tracking
+from foreframe.models.options import ModelOptions
+from foreframe.models.rollout import Rollout, build_generator
+from foreframe.utils.clip import Clip, Layout
 
 VELOCITIES = np.array([[1, 2], [-2, 0]])
 

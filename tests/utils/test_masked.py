@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from utils.clip import Clip
-from utils.masked import NanBatchNormalization, nan_moments, replicate_pad
-from utils.scaling import Scaling
+from foreframe.utils.clip import Clip
+from foreframe.utils.masked import NanBatchNormalization, nan_moments, replicate_pad
+from foreframe.utils.scaling import Scaling
 
 X = np.array([[10, 1, np.nan], [12, 5, np.nan], [np.nan, 2, np.nan], [np.inf, 9, np.nan]], "float32")
 CLEAN = np.where(np.isfinite(X), X, np.nan)

@@ -3,10 +3,10 @@ import pytest
 from scipy import linalg, ndimage
 from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 
-from utils.baselines import baselines
-from utils.distances import FeatureDistances, frechet_distance, kernel_distance
-from utils.metrics import Truth
-from utils.tally import Tally
+from foreframe.evaluation.baselines import baselines
+from foreframe.evaluation.bootstrap import Tally
+from foreframe.evaluation.distances import FeatureDistances, frechet_distance, kernel_distance
+from foreframe.evaluation.metrics import Truth
 
 
 def draw(*shape, seed=0):

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from PIL import ImageColor
 
+from foreframe.reports import sheets
+from foreframe.reports.palette import GAP, Palette
+from foreframe.reports.plots import Series, plot_series
 from tests.making import noise
-from utils import sheets
-from utils.palette import GAP, Palette
-from utils.plots import Series, plot_series
 
 
 def colours(image):

@@ -1,0 +1,83 @@
+"""From what a reader returns to a `Clip`: size, channels, conditioning, augmentation and the mask."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from foreframe.data.clips import framing
+from foreframe.data.corpus import Excerpt
+from foreframe.data.options import DataOptions
+from foreframe.utils.clip import Clip, Layout, Tensor
+from foreframe.utils.errors import UserError
+
+_PATCH_TRIES = 8
+
+
+def conform(excerpt: Excerpt, layout: Layout, options: DataOptions, *, name: str) -> Excerpt:
+    """Gives frames and maps the layout's size and channels, and drops conditioning that is not used."""
+    vectors, maps = excerpt.vectors if layout.vectors else None, excerpt.maps if layout.maps else None
+    for part, wanted in ((vectors, layout.vectors), (maps, layout.maps)):
+        if part is not None and part.shape[-1] != wanted:
+            raise UserError(f"{name} has {part.shape[-1]} conditioning values a frame, where {wanted} are needed.")
+    size = layout.height, layout.width
+    frames = framing.fit(excerpt.frames, size, options.fit)
+    frames = framing.with_channels(frames, layout.channels, name=name, picture=layout.bounded)
+    return Excerpt(frames, vectors, None if maps is None else framing.fit(maps, size, options.fit), excerpt.coordinates)
+
+
+def align(vectors: np.ndarray, times: np.ndarray, *, actions: bool) -> np.ndarray:
+    """The vector known for each of a clip's frames: [length,A] -> [T,A].
+
+    For actions that is the mean of those since the frame before. Nothing leads to the first frame of a
+    clip, which repeats the second's.
+    """
+    if not actions or len(times) == 1:
+        return vectors[times]
+    sums = np.add.reduceat(vectors[times[0] : times[-1]], times[:-1] - times[0])
+    steps = sums / np.maximum(np.diff(times), 1)[:, None]
+    return np.concatenate([steps[:1], steps])
+
+
+def augment(
+    excerpt: Excerpt, layout: Layout, options: DataOptions, random: np.random.Generator, *, name: str
+) -> Excerpt:
+    """Draws one patch, zoom and flip, and applies it to every frame of a training clip."""
+    size = layout.height, layout.width
+    if options.fit == "patch":
+        if excerpt.frames.shape[1] < size[0] or excerpt.frames.shape[2] < size[1]:
+            raise UserError(f"{name} is smaller than a patch of {size[0]}x{size[1]}. Lower --height and --width.")
+        for _ in range(_PATCH_TRIES):
+            place = random.random(), random.random()
+            if np.isfinite(framing.crop(excerpt.frames, size, place)).mean() >= 0.5:
+                break
+        excerpt = _spatial(excerpt, lambda x: framing.crop(x, size, place))
+    if options.random_crop < 1:
+        kept, corner = random.uniform(options.random_crop, 1), (random.random(), random.random())
+        inner = max(1, round(kept * size[0])), max(1, round(kept * size[1]))
+        excerpt = _spatial(excerpt, lambda x: framing.resize(framing.crop(x, inner, corner), size))
+    if options.flip and random.random() < 0.5:
+        excerpt = _spatial(excerpt, lambda x: x[:, :, ::-1])
+        if layout.kind == "flow":
+            excerpt = excerpt._replace(frames=excerpt.frames * np.array([-1, 1], "float32"))
+    return excerpt
+
+
+def _spatial(excerpt: Excerpt, change: Callable[[np.ndarray], np.ndarray]) -> Excerpt:
+    return excerpt._replace(frames=change(excerpt.frames), maps=None if excerpt.maps is None else change(excerpt.maps))
+
+
+def to_clip(excerpts: Sequence[Excerpt], *, masked: bool) -> Clip:
+    """A batch in the data's units, from excerpts whose vectors are aligned."""
+    frames = np.empty((len(excerpts), *excerpts[0].frames.shape), "float32")
+    for row, excerpt in zip(frames, excerpts, strict=True):
+        framing.to_float(excerpt.frames, out=row)
+    mask = None
+    if masked:
+        valid = np.isfinite(frames)
+        frames[~valid], mask = 0, valid.astype("float32")
+    vectors = _stacked([excerpt.vectors for excerpt in excerpts])
+    return Clip(frames, mask, vectors, _stacked([excerpt.maps for excerpt in excerpts]))
+
+
+def _stacked(parts: list[Tensor]) -> np.ndarray | None:
+    return None if parts[0] is None else np.stack(parts).astype("float32")

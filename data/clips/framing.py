@@ -1,0 +1,81 @@
+"""Bringing frames [T,H,W,C] to the size and channels of a clip."""
+
+import cv2
+import numpy as np
+
+from foreframe.data.options import DataOptions
+from foreframe.utils.errors import UserError
+
+DEFAULT_SIDE = 64
+Size = tuple[int, int]
+
+
+def clip_size(options: DataOptions, native: Size) -> Size:
+    """The size asked for. A side left unset keeps the data's aspect ratio, and nothing is enlarged unasked."""
+    if options.fit == "patch":
+        side = options.height or options.width or DEFAULT_SIDE
+        return options.height or min(side, native[0]), options.width or min(side, native[1])
+    if options.height or options.width:
+        factor = options.height / native[0] if options.height else (options.width or 0) / native[1]
+    else:
+        factor = min(1, DEFAULT_SIDE / max(native))
+    height, width = (max(1, round(side * factor)) for side in native)
+    return options.height or height, options.width or width
+
+
+def resize(frames: np.ndarray, size: Size) -> np.ndarray:
+    """Averages when shrinking and interpolates when enlarging, from valid cells alone.
+
+    A new cell is missing when less than half of what it is made from is valid.
+    """
+    if frames.shape[1:3] == size:
+        return frames
+    if frames.dtype.kind != "f" or (valid := np.isfinite(frames)).all():
+        return _resize(frames, size)
+    weight = _resize(valid.astype("float32"), size)
+    total = _resize(np.where(valid, frames, 0), size)
+    return np.divide(total, weight, out=np.full_like(total, np.nan), where=weight >= 0.5)
+
+
+def _resize(frames: np.ndarray, size: Size) -> np.ndarray:
+    if frames.shape[-1] > 4:
+        groups = range(0, frames.shape[-1], 4)
+        return np.concatenate([_resize(frames[..., start : start + 4], size) for start in groups], axis=-1)
+    method = cv2.INTER_AREA if size[0] <= frames.shape[1] and size[1] <= frames.shape[2] else cv2.INTER_LINEAR
+    resized = [cv2.resize(frame, size[::-1], interpolation=method) for frame in frames]
+    return np.stack(resized).reshape(len(frames), *size, -1)
+
+
+def crop(frames: np.ndarray, size: Size, place: tuple[float, float] = (0.5, 0.5)) -> np.ndarray:
+    """A window of `size`; `place` runs from 0 (top, left) up to 1 (bottom, right)."""
+    top, left = (int(at * (have - want + 1)) for at, have, want in zip(place, frames.shape[1:3], size, strict=True))
+    return frames[:, top : top + size[0], left : left + size[1]]
+
+
+def fit(frames: np.ndarray, size: Size, mode: str) -> np.ndarray:
+    """Frames at `size`, except that under `patch` they stay whole."""
+    if mode == "crop":
+        factor = min(frames.shape[1] / size[0], frames.shape[2] / size[1])
+        frames = crop(frames, (max(1, round(size[0] * factor)), max(1, round(size[1] * factor))))
+    return frames if mode == "patch" else resize(frames, size)
+
+
+def with_channels(frames: np.ndarray, channels: int, *, name: object, picture: bool = True) -> np.ndarray:
+    """Turns pictures grey or RGB, dropping alpha. Other values must have the right count already."""
+    have = frames.shape[-1]
+    if have == channels:
+        return frames
+    if not picture or channels not in (1, 3) or have not in (1, 3, 4):
+        raise UserError(f"{name} has {have} channels, which cannot be made into {channels}.")
+    if have == 1:
+        return np.repeat(frames, 3, axis=-1)
+    if channels == 3:
+        return frames[..., :3]
+    rows = np.ascontiguousarray(frames[..., :3]).reshape(-1, frames.shape[2], 3)
+    return cv2.cvtColor(rows, cv2.COLOR_RGB2GRAY).reshape(*frames.shape[:3], 1)
+
+
+def to_float(frames: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
+    """Whole-number pictures as 0 to 1; anything else as it is."""
+    white = np.iinfo(frames.dtype).max if frames.dtype.kind == "u" else 1
+    return np.divide(frames, np.float32(white), out=out, dtype="float32")

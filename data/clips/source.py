@@ -1,0 +1,193 @@
+"""A data set as clips. The batch of a step is a function of the seed and the step, and of nothing else."""
+
+import collections
+import dataclasses
+import functools
+import itertools
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+
+import numpy as np
+
+from foreframe.data.clips import assembly, framing, splits
+from foreframe.data.clips.splits import Windows
+from foreframe.data.corpus import SPLITS, Corpus, Excerpt, check_frame
+from foreframe.data.io.cache import digest
+from foreframe.data.options import MAX_SIDE, DataOptions
+from foreframe.data.survey import reader, recognise
+from foreframe.utils.clip import Clip, Layout, Tensor
+from foreframe.utils.errors import UserError
+from foreframe.utils.scaling import Scaling
+
+_SCALING_CLIPS = 256
+_BATCHES_AHEAD = 3
+
+
+def read_corpus(options: DataOptions) -> Corpus:
+    return reader(recognise(options)).read(options)
+
+
+class Source:
+    def __init__(
+        self, options: DataOptions, corpus: Corpus | None = None, *, divided_by: DataOptions | None = None
+    ) -> None:
+        """`divided_by` holds a run's own clip length, so that scoring a longer one cannot move the splits."""
+        self.options, self.corpus = options, corpus or read_corpus(options)
+        self.stated = splits.segments(self.corpus)
+        division = dataclasses.replace(divided_by or options, resplit=options.resplit)
+        self.segments = splits.divide(self.stated, division, in_time=self.corpus.split_in_time)
+        first = self.corpus.parts[0].read(0, np.arange(1))
+        check_frame(self.name(0, 0), *first.frames.shape[1:])
+        self.native = self.corpus.size or first.frames.shape[1:3]
+        self.layout = self._layout(first)
+        self.notes = self.corpus.notes + self._notes(first)
+
+    def _layout(self, first: Excerpt) -> Layout:
+        options, corpus = self.options, self.corpus
+        height, width = framing.clip_size(options, self.native)
+        conditioned = options.conditioned or bool(options.conditioning or options.episode_values)
+        if conditioned and first.vectors is None and first.maps is None:
+            raise UserError(f"--conditioned needs actions or other conditioning, and {options.data} has none.")
+        if max(height, width) > MAX_SIDE:
+            raise UserError(f"Frames would be {height}x{width}; the limit is {MAX_SIDE} pixels a side.")
+        if corpus.kind == "series" and ((height, width) != (1, 1) or options.flip or options.random_crop < 1):
+            raise UserError("Series have no picture for --height, --width, --flip or --random_crop to act on.")
+        if corpus.kind == "picture" and options.log_scale:
+            raise UserError("--log_scale is for physical values, and this data holds pictures.")
+        if options.flip and conditioned and first.vectors is not None:
+            raise UserError("--flip would mirror the frames but not their actions or cameras. Drop one of the two.")
+        if options.action_clip and not conditioned:
+            raise UserError("--action_clip has no effect without --conditioned.")
+        return Layout(
+            context=options.context,
+            horizon=options.horizon,
+            height=height,
+            width=width,
+            channels=options.channels or corpus.channels or first.frames.shape[-1],
+            kind=corpus.kind,
+            masked=corpus.masked or options.pad_short,
+            vectors=first.vectors.shape[-1] if conditioned and first.vectors is not None else 0,
+            maps=first.maps.shape[-1] if conditioned and first.maps is not None else 0,
+        )
+
+    def _notes(self, first: Excerpt) -> list[str]:
+        notes, needed = [], splits.shortest_usable(self.options)
+        if short := int(np.sum(self.stated["stop"] - self.stated["start"] < needed)):
+            notes.append(f"Warning: skipped {short} of {len(self.stated)} sequences shorter than {needed} frames.")
+        if (self.stated["split"] == splits.VALIDATION).all():
+            notes.append("Warning: only validation files were found, so they are divided anew.")
+        if not (self.layout.vectors or self.layout.maps) and (first.vectors is not None or first.maps is not None):
+            what = "actions" if self.corpus.actions else "conditioning"
+            notes.append(f"This data has {what}, which --conditioned would give to the generator.")
+        return notes
+
+    def name(self, part: int, sequence: int) -> str:
+        found = self.corpus.parts[part]
+        return found.name if len(found.lengths) == 1 else f"{found.name} #{sequence}"
+
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        """Tells whether two data sets have the same sequences, wherever they lie."""
+        # Generated sequences are as long as the clips asked for.
+        return digest([(p.name, p.split, p.endless or int(np.sum(p.lengths))) for p in self.corpus.parts])
+
+    def windows(self, split: str, *, every_frame: bool = False) -> Windows:
+        """The clips of a split, or of `all` the data before any is held out."""
+        table = self._segments_of(split)
+        usable = table["stop"] - table["start"] >= splits.shortest_usable(self.options)
+        return Windows(table[usable], self.options, every_frame=every_frame)
+
+    def _segments_of(self, split: str) -> np.ndarray:
+        return self.stated if split == "all" else self.segments[self.segments["split"] == SPLITS.index(split)]
+
+    def require(self, split: str, *, every_frame: bool = False) -> Windows:
+        """As `windows`, but a split without clips is an error that says why."""
+        if len(windows := self.windows(split, every_frame=every_frame)):
+            return windows
+        options, table = self.options, self._segments_of(split)
+        lengths = table["stop"] - table["start"]
+        if len(table):
+            name = self.name(*table[["part", "sequence"]][lengths.argmax()].tolist())
+            raise UserError(
+                f"{options.data or options.dataset} is too short: a clip of {options.context}+{options.horizon} "
+                f"frames at stride {options.stride} needs {splits.shortest_usable(options)}, and the longest "
+                f"{'' if split == 'all' else f'{split} '}sequence, {name}, has {lengths.max()}."
+            )
+        found = " and ".join(SPLITS[code] for code in np.unique(self.segments["split"]))
+        way_out = "--resplit divides it anew" if split == "train" else "--split picks other clips"
+        raise UserError(f"{options.data} has no {split} clips, only {found} ones. {way_out}.")
+
+    def label(self, windows: Windows, number: int) -> str:
+        segment, times = windows[number]
+        name = self.name(segment["part"], segment["sequence"])
+        return f"{name} from frame {times[0]}" if times[0] > 0 else name
+
+    def clips(self, windows: Windows, numbers: Sequence[int]) -> Clip:
+        """Clips in the data's units, without augmentation."""
+        return assembly.to_clip([self._excerpt(*windows[number]) for number in numbers], masked=self.layout.masked)
+
+    def _excerpt(self, segment: np.void, times: np.ndarray, sequence: int | None = None) -> Excerpt:
+        part = self.corpus.parts[segment["part"]]
+        padding = int(times.searchsorted(segment["start"]))
+        excerpt = part.read(int(segment["sequence"]) if sequence is None else sequence, times[padding:])
+        excerpt = assembly.conform(excerpt, self.layout, self.options, name=part.name)
+        if excerpt.vectors is not None:
+            vectors = assembly.align(excerpt.vectors, times[padding:], actions=self.corpus.actions)
+            excerpt = excerpt._replace(vectors=vectors)
+        if padding:
+            parts = (framing.to_float(excerpt.frames), excerpt.vectors, excerpt.maps)
+            excerpt = Excerpt(*(_pad(part, padding) for part in parts))
+        return excerpt
+
+    @functools.cached_property
+    def training(self) -> Windows:
+        return self.require("train", every_frame=True)
+
+    def training_clips(self, positions: Sequence[int], *, seed: int) -> Clip:
+        """The clips at these positions of the endless shuffled order, augmented, in the data's units."""
+        options, excerpts = self.options, []
+        for position in positions:
+            segment, times = self.training[splits.shuffled(position, len(self.training), seed=seed)]
+            part = self.corpus.parts[segment["part"]]
+            excerpt = self._excerpt(segment, times, (seed + 1 << 40) + position if part.endless else None)
+            if options.flip or options.random_crop < 1 or options.fit == "patch":
+                random = np.random.default_rng([seed, position, 1])
+                excerpt = assembly.augment(excerpt, self.layout, options, random, name=part.name)
+            excerpts.append(excerpt)
+        return assembly.to_clip(excerpts, masked=self.layout.masked)
+
+    def measure_scaling(self) -> Scaling:
+        layout = self.layout
+        if layout.bounded and not (layout.vectors or layout.maps):
+            return Scaling()
+        count = min(len(self.training) * (64 if self.options.fit == "patch" else 1), _SCALING_CLIPS)
+        scaling = Scaling.measure(
+            (self.training_clips([position], seed=0) for position in range(count)),
+            bounded=layout.bounded,
+            log_scale=self.options.log_scale,
+            action_clip=self.options.action_clip,
+        )
+        if scaling.low > scaling.high:
+            raise UserError(f"Every value in the training clips of {self.options.data} is missing.")
+        return dataclasses.replace(scaling, high=scaling.high + (scaling.high == scaling.low))
+
+    def batches(
+        self, *, start: int, size: int, seed: int, scaling: Scaling, rows: range | None = None
+    ) -> Iterator[Clip]:
+        """Normalised batches from the one after step `start`, read ahead. `rows` is this worker's share."""
+
+        def load(done: int) -> Clip:
+            positions = [done * size + row for row in rows or range(size)]
+            return scaling.normalise(self.training_clips(positions, seed=seed))
+
+        with ThreadPoolExecutor(_BATCHES_AHEAD - 1) as pool:
+            ahead: collections.deque[Future[Clip]] = collections.deque()
+            for done in itertools.count(start):
+                ahead.append(pool.submit(load, done))
+                if len(ahead) > _BATCHES_AHEAD:
+                    yield ahead.popleft().result()
+
+
+def _pad(part: Tensor, count: int) -> Tensor:
+    """Puts `count` missing entries first."""
+    return None if part is None else np.concatenate([np.full((count, *part.shape[1:]), np.nan, "f4"), part])

@@ -1,0 +1,1 @@
+"""Reading and caching kinds of file that several formats share."""

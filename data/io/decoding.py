@@ -1,0 +1,146 @@
+"""Videos and images as upright RGB or grey frames [H,W,C]."""
+
+import io
+import os
+import warnings
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+import cv2
+import numpy as np
+from PIL import Image
+
+from foreframe.data.corpus import check_frame
+from foreframe.data.options import MAX_SOURCE_SIDE
+from foreframe.utils.errors import UserError
+
+# Damage is reported below, with the file's name; the decoders' own lines name none.
+os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
+cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
+
+VIDEO = r".*\.(avi|mp4|m4v|mov|mkv|webm|mpe?g|wmv|flv|ogv|3gp|m2?ts|gif|y4m)"
+IMAGE = r".*\.(png|jpe?g|bmp|tiff?|webp|p[gp]m)"
+_TRIES_PAST_DAMAGE = 300
+_AS_SAVED = cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR
+
+
+def video_frames(path: Path) -> Iterator[np.ndarray]:
+    """Every frame, read to the end of the file whatever count and rate its header states."""
+    size = path.stat().st_size
+    if size == 0:
+        raise UserError(f"{path} is empty.")
+    with path.open("rb") as file:
+        if _is_cut_short(file, size):
+            raise UserError(f"{path} is truncated: it ends before its container does.")
+        file.seek(0)
+        # Given a stream, the decoder makes nothing of percent signs or odd bytes in the name.
+        capture = cv2.VideoCapture(file, cv2.CAP_FFMPEG, [])  # type: ignore[call-overload]
+        try:
+            if capture.isOpened():
+                sides = (cv2.CAP_PROP_FRAME_HEIGHT, cv2.CAP_PROP_FRAME_WIDTH)
+                check_frame(path, *(int(capture.get(side)) for side in sides))
+            found, frame = capture.read()
+            if not found:
+                raise UserError(f"{path} is corrupt, or in a codec that OpenCV cannot decode.")
+            while found:
+                yield cv2.cvtColor(frame, cv2.COLOR_BGR2RGB)
+                found, frame = capture.read()
+            # Damage ends a read just as the end of the file does, but more frames follow it.
+            if any(capture.grab() for _ in range(_TRIES_PAST_DAMAGE)):
+                raise UserError(f"{path} is corrupt in the middle.")
+        finally:
+            capture.release()
+
+
+def _is_cut_short(file: BinaryIO, size: int) -> bool:
+    """A decoder stops at a cut without complaint, so ask the container how long the file should be."""
+    head = file.read(64)
+    if head.startswith(b"RIFF"):
+        return size < int.from_bytes(head[4:8], "little") + 8 < 2**32 - 1
+    if head.startswith(b"GIF8"):
+        file.seek(max(0, size - 64))
+        return b"\x00;" not in file.read()
+    if (segment := head.find(b"\x18\x53\x80\x67\x01")) > 0:
+        # Matroska and WebM. A live recording states all ones in place of a length.
+        return size < segment + 12 + int.from_bytes(head[segment + 5 : segment + 12]) < 2**55
+    end = 0
+    while head[4:8] in (b"ftyp", b"moov", b"mdat", b"free", b"wide", b"moof") and end < size:
+        length = int.from_bytes(head[:4])
+        end += max(8, int.from_bytes(head[8:16]) if length == 1 else length or size - end)
+        file.seek(min(end, size))
+        head = file.read(16)
+    return end > size
+
+
+class Header(NamedTuple):
+    height: int
+    width: int
+    pages: int
+
+
+def image_header(source: Path | bytes, name: object) -> Header:
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("error", Image.DecompressionBombWarning)
+            with Image.open(io.BytesIO(source) if isinstance(source, bytes) else source) as image:
+                # Cameras put previews into a JPEG as further pages.
+                return Header(image.height, image.width, 1 if image.format == "MPO" else getattr(image, "n_frames", 1))
+    except (Image.DecompressionBombError, Image.DecompressionBombWarning):
+        raise UserError(f"{name} is larger than the limit of {MAX_SOURCE_SIDE} pixels a side.") from None
+    except (OSError, ValueError):
+        raise UserError(f"{name} is empty, corrupt or not an image.") from None
+
+
+def decode_image(data: bytes, name: object) -> np.ndarray:
+    """8 or 16 bits, grey or RGB, whatever the file's extension says. Alpha is dropped."""
+    return _picture(cv2.imdecode(np.frombuffer(data, "uint8"), _AS_SAVED) if data else None, name)
+
+
+def _picture(image: np.ndarray | None, name: object) -> np.ndarray:
+    if image is None:
+        raise UserError(f"{name} holds a truncated or corrupt image.")
+    if image.dtype.kind != "u":
+        raise UserError(f"{name} holds {image.dtype} values, not a picture. Save such data as an array.")
+    return image[..., None] if image.ndim == 2 else cv2.cvtColor(image, cv2.COLOR_BGR2RGB)
+
+
+def decode_images(blobs: Sequence[bytes], name: object) -> np.ndarray:
+    """The encoded frames of a record: [T,H,W,C]."""
+    frames = [decode_image(blob, name) for blob in blobs]
+    if len({frame.shape for frame in frames}) > 1:
+        raise UserError(f"{name} holds a sequence whose frames differ in size.")
+    return np.stack(frames)
+
+
+def image_frames(paths: Sequence[Path]) -> Iterator[np.ndarray]:
+    """One frame for each file, or for each page of a lone file."""
+    first = None
+    for path in paths:
+        height, width, pages = image_header(path, path)
+        check_frame(path, height, width)
+        if pages > 1 and len(paths) > 1:
+            raise UserError(f"{path} has {pages} pages, and lies among single frames.")
+        data = path.read_bytes()
+        for frame in [decode_image(data, path)] if pages == 1 else _pages(data, pages, path):
+            first = first or frame.shape[:2]
+            if frame.shape[:2] != first:
+                raise UserError(
+                    f"{path} is {frame.shape[0]}x{frame.shape[1]}, but the frames before it are {first[0]}x{first[1]}."
+                )
+            yield frame
+
+
+def _pages(data: bytes, count: int, path: Path) -> Iterator[np.ndarray]:
+    _, pages = cv2.imdecodemulti(np.frombuffer(data, "uint8"), _AS_SAVED)
+    return (_picture(page, path) for page in (pages if len(pages) == count else [None]))
+
+
+def strip_frames(path: Path, width: int | None) -> Iterator[np.ndarray]:
+    """The frames that stand side by side in one image; square unless `width` is given."""
+    height, whole, _ = image_header(path, path)
+    width = width or height
+    check_frame(path, height, width)
+    if whole % width:
+        raise UserError(f"{path} is {whole} pixels wide, not a multiple of {width}. Check --strip_width.")
+    yield from np.split(decode_image(path.read_bytes(), path), whole // width, axis=1)

@@ -1,0 +1,177 @@
+"""Series from CSV files, as programs and spreadsheets save them."""
+
+import collections
+import csv
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from foreframe.utils.errors import UserError
+
+_MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "inf", "-inf"}
+# A capital T is more often a temperature.
+_CLOCK = re.compile(
+    r"t|(?i:step|index|frame|unnamed: 0|(date|time|datetime|time_?(stamp|step))([ _(\[]+\w{1,7}[)\]]?)?)"
+)
+_IDENTIFIERS = {"id", "sequence", "series", "episode", "sequence_id", "series_id", "episode_id"}
+_NUMBER = re.compile(r"[-+]?(\d[\d.,]*|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
+_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
+_SAMPLED_LINES = 200
+_MOST_BYTES = 200_000_000  # Reading takes some fifteen times as much memory, once.
+
+
+class Table(NamedTuple):
+    values: np.ndarray  # [rows,D], one sequence after another; NaN where a cell is empty
+    lengths: list[int]
+    labels: list[str]
+    unused: list[str]
+
+
+class _Row(NamedTuple):
+    line: int
+    cells: list[str]
+
+
+def read_table(path: Path, wanted: list[str] | None) -> Table:
+    """Takes the `wanted` columns, or every numeric one that is neither a clock nor an identifier."""
+    names, rows = _header_and_rows(path)
+    keys = [name.casefold() for name in names]
+    used = numeric = [i for i, name in enumerate(names) if name and not _is_bookkeeping(name) and _is_numeric(rows, i)]
+    if wanted:
+        if unknown := [name for name in wanted if name.strip().casefold() not in keys]:
+            raise UserError(f"{path} has no column {unknown[0]!r}; its columns are {', '.join(names)}.")
+        used = [names.index(name) if name in names else keys.index(name.strip().casefold()) for name in wanted]
+    if not used:
+        raise UserError(f"{path} has no column of numbers; line {rows[0].line} reads {rows[0].cells[:4]}.")
+    # An empty row is a step without values, unless other rows say more than their values.
+    if len(numeric) < len(names):
+        rows = [row for row in rows if any(row.cells)]
+    sequences = collections.defaultdict(list)
+    identifier = next((i for i, key in enumerate(keys) if key in _IDENTIFIERS), None)
+    for row in rows:
+        sequences[None if identifier is None else row.cells[identifier]].append(row)
+    # An identifier that never repeats only numbers the rows.
+    ordered = [rows] if len(sequences) == len(rows) else list(sequences.values())
+    rows = [row for sequence in ordered for row in sequence]
+    _check_decimal_mark(path, rows, used)
+    values = np.stack([_column(path, rows, column, names[column]) for column in used], axis=1)
+    unused = [name or "the unnamed column" for column, name in enumerate(names) if column not in used]
+    return Table(values, [len(sequence) for sequence in ordered], [names[column] for column in used], unused)
+
+
+def _is_bookkeeping(name: str) -> bool:
+    return bool(_CLOCK.fullmatch(name)) or name.casefold() in _IDENTIFIERS
+
+
+def _header_and_rows(path: Path) -> tuple[list[str], list[_Row]]:
+    if path.stat().st_size > _MOST_BYTES:
+        raise UserError(f"{path} is over the limit of {_MOST_BYTES // 10**6} MB. Divide it, or save it as .npy.")
+    lines = path.read_text(encoding="utf-8-sig", errors="replace").splitlines()
+    if any("\0" in line for line in lines[:_SAMPLED_LINES]):
+        raise UserError(f"{path} is not UTF-8 text. Save it as CSV UTF-8.")
+    try:
+        table = _split(lines, mark := _delimiter(lines[:_SAMPLED_LINES]))
+    except csv.Error as error:
+        raise UserError(f"{path} is not a table: {error}.") from None
+    widths = collections.Counter(len(row.cells) for row in table if _has_number(row))
+    if not widths:
+        raise UserError(f"{path} {'holds no numbers' if table else 'is empty'}.")
+    width = widths.most_common(1)[0][0]
+    start = next(i for i, row in enumerate(table) if len(row.cells) == width and _has_number(row))
+    header, start = _header(table, start, lines, mark)
+    body = [row for row in table[start:] if row.cells != header and (any(row.cells) or len(row.cells) == width)]
+    while body and not any(body[-1].cells):
+        body.pop()
+    if width == 1 and body:
+        # Spreadsheets save an empty cell of a lone column as an empty line. Other programs double every line end.
+        gaps = [_Row(line, [""]) for line in range(body[0].line, body[-1].line) if not lines[line - 1].strip()]
+        body = sorted(body + gaps) if len(gaps) < len(body) - 1 else body
+    for row in body:
+        if len(row.cells) != width:
+            raise UserError(f"Line {row.line} of {path} has {len(row.cells)} cells, where others have {width}.")
+    if not body:
+        raise UserError(f"{path} has a header and no rows.")
+    return header or [f"x{number + 1}" for number in range(width)], body
+
+
+def _header(table: list[_Row], start: int, lines: list[str], mark: str) -> tuple[list[str] | None, int]:
+    """The columns' names, if they have any, and where values begin. Row `start` is the first with a number."""
+    first, width = table[start].cells, len(table[start].cells)
+    counted = [str(number) for number in range(width)]  # What pandas calls columns that have no names.
+    # Titles may stand above the header, and a row of units below it.
+    above = [row.cells for row in table[:start] if len(row.cells) == width]
+    following = table[start + 1].cells if start + 1 < len(table) else []
+    if not any(map(all, above)) and any(_is_bookkeeping(cell) and cell not in following for cell in first):
+        return first, start + 1
+    if above:
+        return max(above, key=lambda cells: sum(map(bool, cells))), start
+    if width > 1 and first in (counted, ["", *counted[:-1]]):
+        return first, start + 1
+    # NumPy writes the header as a comment.
+    comments = _split([line[1:] for line in lines[: table[start].line] if line.startswith("#")][-1:], mark)
+    return next((row.cells for row in comments if 1 < len(row.cells) == width and not _has_number(row)), None), start
+
+
+def _delimiter(lines: list[str]) -> str:
+    """The first mark that parts most lines. The comma comes last, since it may be a decimal one."""
+    for mark in ";\t|,":
+        rows = _split(lines, mark)
+        # A single column of decimal commas has a header without one.
+        if 2 * sum(len(row.cells) > 1 for row in rows) > len(rows) and not _is_one_column(rows):
+            return mark
+    return ";"
+
+
+def _is_one_column(rows: list[_Row]) -> bool:
+    header = [row for row in rows if not _has_number(row)]
+    digits = all(len(row.cells) <= 2 and row.cells[-1].lstrip("-").isdecimal() for row in rows if _has_number(row))
+    return digits and bool(header) and all(len(row.cells) == 1 for row in header)
+
+
+def _split(lines: list[str], mark: str) -> list[_Row]:
+    reader = csv.reader(
+        ("" if line.startswith("#") and not line.startswith("#N/A") else line for line in lines),
+        delimiter=mark,
+        skipinitialspace=True,
+    )
+    return [_Row(reader.line_num, [cell.strip().replace("\u2212", "-") for cell in row]) for row in reader if row]
+
+
+def _has_number(row: _Row) -> bool:
+    return any(_NUMBER.fullmatch(cell) for cell in row.cells)
+
+
+def _is_numeric(rows: list[_Row], column: int) -> bool:
+    """Dates and names are not; a column of numbers with a few mistakes is, and they are reported."""
+    cells = [row.cells[column] for row in rows if row.cells[column].casefold() not in _MISSING]
+    dates = sum(bool(re.fullmatch(r"\d{1,4}\.\d{1,2}\.\d{2}(\d\d)?", cell)) for cell in cells)
+    return 2 * (sum(bool(_NUMBER.fullmatch(cell)) for cell in cells) - dates) > len(cells)
+
+
+def _check_decimal_mark(path: Path, rows: list[_Row], used: list[int]) -> None:
+    """Beside decimal commas, 1.040 is more likely a thousand and forty."""
+    if any("," in row.cells[i] and not _THOUSANDS.fullmatch(row.cells[i]) for row in rows for i in used):
+        for line, cell in ((row.line, row.cells[i]) for row in rows for i in used if "." in row.cells[i]):
+            raise UserError(f"Line {line} of {path} has {cell!r} beside decimal commas. Save it without separators.")
+
+
+def _column(path: Path, rows: list[_Row], column: int, name: str) -> np.ndarray:
+    commas = [row for row in rows if "," in row.cells[column]]
+    grouped = all(_THOUSANDS.fullmatch(row.cells[column]) for row in commas)
+    if commas and grouped and not any("." in row.cells[column] for row in rows):
+        raise UserError(
+            f"Line {commas[0].line} of {path}: the comma in {commas[0].cells[column]!r} may mark decimals or "
+            "thousands. Save the numbers with a decimal point and without separators."
+        )
+    values = np.empty(len(rows), "float32")
+    for index, row in enumerate(rows):
+        text = cell = row.cells[column]
+        if "," in cell:
+            text = cell.replace(",", "" if grouped else ".")
+        try:
+            values[index] = np.nan if cell.casefold() in _MISSING else float(text)
+        except ValueError:
+            raise UserError(f"Line {row.line} of {path} has {cell!r} in column {name!r}, not a number.") from None
+    return values

@@ -1,0 +1,1 @@
+"""Sequences that are generated on the fly."""

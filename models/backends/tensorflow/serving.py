@@ -1,0 +1,112 @@
+"""A generator as a SavedModel that needs TensorFlow alone, and no XLA, which TensorFlow Serving may lack."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import tensorflow as tf
+
+from foreframe.models import backend
+from foreframe.models.forecast import Forecaster, forecast
+from foreframe.utils.clip import Clip, Tensor
+
+
+def save(
+    forecaster: Forecaster, folder: Path, *, size: tuple[int, int], actions: bool, crop: bool, stride: int
+) -> dict[str, list[str]]:
+    """Writes the model, and returns the names of each signature's inputs."""
+    layout = forecaster.generator.layout
+    # Any shape, so that Serving's row format, which gives every input a batch axis, works too.
+    shared = {name: tf.TensorSpec(None, tf.int32, name) for name in ("horizon", "samples", "seed")}
+    if layout.vectors or layout.maps:
+        row = (layout.vectors,) if layout.vectors else (*size, layout.maps)
+        shared["conditioning"] = tf.TensorSpec((None, None, *row), name="conditioning")
+
+    def signature(first: tf.TensorSpec, decode: Callable[[Tensor], Tensor]) -> Any:
+        def run(**inputs: Tensor) -> dict[str, Tensor]:
+            context = decode(inputs.pop(first.name))
+            # As in the predict job, exactly the frames needed are taken to be strided already.
+            hop = tf.where(tf.shape(context)[1] == layout.context, 1, stride)
+            context = tf.ensure_shape(context[:, (tf.shape(context)[1] - 1) % hop :: hop], context.shape)
+            return {"frames": _predict(forecaster, context, actions=actions, **inputs)}
+
+        return tf.function(run, autograph=False).get_concrete_function(**{first.name: first}, **shared)
+
+    with backend.plain():
+        frames = tf.TensorSpec((None, None, *size, layout.channels), name="context")
+        signatures = {"serving_default": signature(frames, lambda context: context)}
+        if layout.bounded and layout.channels in (1, 3):
+            # Serving decodes {"b64": ...} for inputs whose name ends in _bytes.
+            encoded = tf.TensorSpec((None, None), tf.string, "context_bytes")
+            signatures["encoded"] = signature(encoded, lambda images: _decode(images, size, layout.channels, crop=crop))
+    module = tf.Module()
+    module.weights = [weight.value for weight in forecaster.generator.weights]
+    tf.saved_model.save(module, str(folder), signatures)
+    return {name: list(function.structured_input_signature[1]) for name, function in signatures.items()}
+
+
+def _predict(
+    forecaster: Forecaster,
+    context: Tensor,
+    *,
+    horizon: Tensor,
+    samples: Tensor,
+    seed: Tensor,
+    actions: bool,
+    conditioning: Tensor = None,
+) -> Tensor:
+    """Does what the predict job does: [N,T,H,W,C] in the data's units -> [N,samples,horizon,H,W,C]."""
+    layout, scaling = forecaster.generator.layout, forecaster.scaling
+    horizon, samples, seed = (tf.reshape(value, [-1])[0] for value in (horizon, samples, seed))
+    checks = [
+        tf.debugging.assert_greater_equal(
+            tf.shape(context)[1], layout.context, f"The context needs {layout.context} frames at the run's stride."
+        ),
+        tf.debugging.assert_positive(tf.stack([horizon, samples]), "horizon and samples must be at least 1."),
+    ]
+    if conditioning is not None:
+        needed = layout.context + horizon - int(actions)
+        checks.append(
+            tf.debugging.assert_greater_equal(
+                tf.shape(conditioning)[1], needed, "conditioning needs a row for each frame of context and horizon."
+            )
+        )
+    with tf.control_dependencies(checks):
+        frames = tf.ensure_shape(context[:, -layout.context :], (None, layout.context, *context.shape[2:]))
+    clip = Clip(frames, tf.cast(tf.math.is_finite(frames), tf.float32))
+    if conditioning is not None:
+        known = tf.concat([conditioning[:, :1], conditioning], axis=1) if actions else conditioning
+        clip = clip._replace(vectors=known) if layout.vectors else clip._replace(maps=known)
+    clip = scaling.normalise(clip, tf.experimental.numpy)._replace(mask=clip.mask if layout.masked else None)
+    numbers = tf.range(tf.shape(frames)[0] * samples)
+    rows = tf.stack([numbers // samples, numbers % samples], axis=1)
+    futures = forecast(
+        forecaster.generator, clip.apply(lambda part: tf.gather(part, rows[:, 0])), rows, horizon=horizon, seed=seed
+    )
+    return tf.reshape(scaling.restore(futures, tf.experimental.numpy), (-1, samples, horizon, *frames.shape[2:]))
+
+
+def _decode(images: Tensor, size: tuple[int, int], channels: int, *, crop: bool) -> Tensor:
+    """PNG or JPEG strings [N,T], of any size -> [N,T,H,W,C] from 0 to 1."""
+
+    def decode(data: Tensor) -> Tensor:
+        image = tf.cond(
+            tf.io.is_jpeg(data),
+            lambda: tf.io.decode_jpeg(data, 3, dct_method="INTEGER_ACCURATE"),
+            lambda: tf.io.decode_image(data, 3, expand_animations=False),
+        )
+        have = tf.cast(tf.shape(image)[:2], tf.float32)
+        if crop:
+            kept = tf.cast(tf.round(tf.reduce_min(have / size) * size), tf.int32)
+            corner = (tf.shape(image)[:2] - kept + 1) // 2
+            image = tf.image.crop_to_bounding_box(image, corner[0], corner[1], kept[0], kept[1])
+        shrinking = tf.reduce_all(have >= size)
+        image = tf.round(
+            tf.cond(shrinking, lambda: tf.image.resize(image, size, "area"), lambda: tf.image.resize(image, size))
+        )
+        if channels == 1:
+            image = tf.round(tf.reduce_sum(image * (0.299, 0.587, 0.114), axis=-1, keepdims=True))
+        return tf.ensure_shape(image / 255, (*size, channels))
+
+    frames = tf.map_fn(decode, tf.reshape(images, [-1]), fn_output_signature=tf.float32)
+    return tf.reshape(frames, (tf.shape(images)[0], tf.shape(images)[1], *size, channels))

@@ -1,0 +1,111 @@
+"""The recurrent half of a (convolutional) LSTM, given its input already projected for every step.
+
+The tuned path has a hand-written gradient. It fuses each step's gates into one kernel, and finds the
+recurrent kernel's gradient for all steps in one product where automatic differentiation takes one a step.
+"""
+
+from typing import Any, NamedTuple
+
+from keras import ops
+
+from foreframe.models.backend import fused, tuned, with_own_gradient
+from foreframe.models.layers.convolution import convolve, input_gradient, kernel_gradient, mirror
+from foreframe.utils.clip import Tensor
+
+# Each activation, and its slope as a function of its output.
+_ACTIVATIONS: dict[str, Any] = {
+    "tanh": (ops.tanh, lambda y: 1 - y * y),
+    "sigmoid": (ops.sigmoid, lambda y: y * (1 - y)),
+    "hard": (lambda u: ops.clip(0.2 * u + 0.5, 0, 1), lambda y: 0.2 * ops.cast((y > 0) & (y < 1), y.dtype)),
+}
+
+
+class State(NamedTuple):
+    hidden: Tensor  # [B,H,W,F]
+    cell: Tensor  # [B,H,W,F], float32 at every precision
+
+
+class Cell(NamedTuple):
+    """Names of the activations of the three gates, and of the candidate and output."""
+
+    gate: str = "hard"
+    activation: str = "tanh"
+
+
+def _gates(drive: Tensor, cell: Cell) -> list[Tensor]:
+    """Input gate, forget gate, candidate and output gate, in the order of Keras's kernels."""
+    names = (cell.gate, cell.gate, cell.activation, cell.gate)
+    parts = ops.split(ops.cast(drive, "float32"), 4, axis=-1)
+    return [_ACTIVATIONS[name][0](part) for name, part in zip(names, parts, strict=True)]
+
+
+def _step(drive: Tensor, before: Tensor, cell: Cell) -> State:
+    enter, keep, candidate, leave = _gates(drive, cell)
+    after = keep * before + enter * candidate
+    return State(ops.cast(leave * _ACTIVATIONS[cell.activation][0](after), drive.dtype), after)
+
+
+_fused_step = fused(_step)
+
+
+@fused
+def _step_back(drive: Tensor, before: Tensor, d_hidden: Tensor, d_after: Tensor, cell: Cell) -> Any:
+    """Gradients of one step for its drive and for the cell state before it."""
+    (activate, slope), gate_slope = _ACTIVATIONS[cell.activation], _ACTIVATIONS[cell.gate][1]
+    enter, keep, candidate, leave = _gates(drive, cell)
+    shown, d_hidden = activate(keep * before + enter * candidate), ops.cast(d_hidden, "float32")
+    d_after = d_after + d_hidden * leave * slope(shown)
+    parts = [
+        d_after * candidate * gate_slope(enter),
+        d_after * before * gate_slope(keep),
+        d_after * enter * slope(candidate),
+        d_hidden * shown * gate_slope(leave),
+    ]
+    return ops.cast(ops.concatenate(parts, axis=-1), drive.dtype), d_after * keep
+
+
+def recur(projected: Tensor, kernel: Tensor, state: State | None, cell: Cell) -> tuple[Tensor, State]:
+    """[B,T,H,W,4F], [k,k,F,4F] -> every hidden state [B,T,H,W,F] and the last state. None starts at 0."""
+    if tuned():
+        return _recur_tuned(projected, kernel, state, cell)
+    hidden = []
+    for drive in ops.unstack(projected, axis=1):
+        if state is None:
+            state = _step(drive, 0.0, cell)
+        else:
+            state = _step(drive + convolve(state.hidden, kernel), state.cell, cell)
+        hidden.append(state.hidden)
+    assert state is not None
+    return ops.stack(hidden, axis=1), state
+
+
+def _recur_tuned(projected: Tensor, kernel: Tensor, start: State | None, cell: Cell) -> tuple[Tensor, State]:
+    import tensorflow as tf
+
+    @with_own_gradient
+    def run(projected: Tensor, kernel: Tensor, *given: Tensor) -> Any:
+        drives = tf.unstack(projected, axis=1)
+        states = [State(*given) if given else State(None, tf.zeros_like(drives[0][..., ::4], "float32"))]
+        for time, drive in enumerate(drives):
+            if states[-1].hidden is not None:
+                drives[time] = drive + convolve(states[-1].hidden, kernel, differentiable=False)
+            states.append(_fused_step(drives[time], states[-1].cell, cell))
+
+        def gradient(d_all: Tensor, d_hidden: Tensor, d_cell: Tensor) -> Any:
+            mirrored, d_drives = mirror(kernel), tf.unstack(d_all, axis=1)
+            for time in reversed(range(len(drives))):
+                d_hidden = d_hidden + d_drives[time]
+                d_drives[time], d_cell = _step_back(drives[time], states[time].cell, d_hidden, d_cell, cell)
+                if states[time].hidden is not None:
+                    d_hidden = input_gradient(d_drives[time], mirrored)
+            first = 0 if given else 1
+            if hidden := [state.hidden for state in states[first:-1]]:
+                d_kernel = kernel_gradient(tf.concat(hidden, 0), tf.concat(d_drives[first:], 0), kernel.shape)
+            else:
+                d_kernel = tf.zeros_like(kernel)
+            return tf.stack(d_drives, axis=1), d_kernel, *((d_hidden, d_cell) if given else ())
+
+        return (tf.stack([state.hidden for state in states[1:]], axis=1), *states[-1]), gradient
+
+    every, *last = run(projected, kernel, *(start or ()))
+    return every, State(*last)

@@ -1,0 +1,63 @@
+"""The published objective: a Sinkhorn divergence whose cost two causal critics help to set."""
+
+import pkgutil
+
+from keras import ops
+
+from foreframe.models import CRITICS
+from foreframe.models.objectives import Comparison, Loss, Objective
+from foreframe.models.objectives.divergence import Divergence, Judged, divergence, martingale_penalty
+from foreframe.models.options import LossOptions, ModelOptions
+from foreframe.utils.clip import Layout
+
+
+class CausalTransport(Objective):
+    """The generator lowers the divergence; the critics raise it while keeping M a martingale."""
+
+    def __init__(self, layout: Layout, options: LossOptions, networks: ModelOptions) -> None:
+        super().__init__(layout, options, networks)
+        critic = pkgutil.resolve_name(CRITICS[networks.critic])
+        self.critics = {"h": critic(layout, networks), "m": critic(layout, networks)}
+
+    def generator_loss(self, clips: Comparison) -> Loss:
+        result = self._divergence(*self._judge(clips))
+        plan = result.terms.plan[0]
+        metrics = {
+            "divergence": result.value,
+            "marginal_error": ops.max(result.terms.marginal_error),
+            # Near 1, each forecast is matched with its own future alone, as a pixel loss would.
+            "plan_diagonal": ops.sum(plan * ops.eye(plan.shape[0])),
+        }
+        return Loss(self.options.cot_weight * result.value, metrics)
+
+    def critic_loss(self, clips: Comparison) -> Loss:
+        real, fake = self._judge(clips)
+        martingales = (real, fake) if self.options.bi_causal else (real,)
+        scale = 1 / self.options.scaling_coef
+        penalty = sum(
+            martingale_penalty(self._batches(side)[0].m, weight=self.options.reg_penalty, scale=scale)
+            for side in martingales
+        )
+        loss = penalty - self._divergence(real, fake).value
+        return Loss(loss, {"critic_loss": loss, "penalty": penalty})
+
+    def _judge(self, clips: Comparison) -> list[Judged]:
+        """Runs each critic once over real and generated clips, and gathers the whole batch of each."""
+        sides = [clips.real, clips.fakes[0]]
+        together = ops.concatenate(sides)
+        h, m = (ops.split(self.critics[name](together), len(sides)) for name in "hm")
+        return [Judged(*map(clips.gather, parts)) for parts in zip(sides, h, m, strict=True)]
+
+    def _batches(self, side: Judged) -> list[Judged]:
+        parts = (ops.split(part, self.options.batches) for part in side)
+        return [Judged(*batch) for batch in zip(*parts, strict=True)]
+
+    def _divergence(self, real: Judged, fake: Judged) -> Divergence:
+        return divergence(
+            self._batches(real),
+            self._batches(fake),
+            scale=1 / self.options.scaling_coef,
+            epsilon=self.options.sinkhorn_eps,
+            iterations=self.options.sinkhorn_l,
+            bi_causal=self.options.bi_causal,
+        )

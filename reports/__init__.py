@@ -1,0 +1,1 @@
+"""What people look at: text, pages, sheets, plots and TensorBoard events."""

@@ -1,0 +1,135 @@
+"""The pictures of a run: sheets and GIFs in images/, and in review/ what its page plays."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from foreframe.reports import sheets
+from foreframe.reports.palette import Palette
+from foreframe.reports.plots import Series, plot_series
+from foreframe.reports.sheets import Strip
+from foreframe.runs.cases import Case
+from foreframe.runs.folder import Config
+from foreframe.utils.files import write_json
+
+_STEPS_KEPT = 12
+_SAMPLES_SHOWN = 3
+Smooth = Callable[[np.ndarray], np.ndarray]
+
+
+class View(NamedTuple):
+    """An image for a page: a plot, or a sprite with a row of frames for each clip and label."""
+
+    image: Image.Image
+    facts: dict[str, Any]
+
+
+def sheet_path(folder: Path, step: int) -> Path:
+    return folder / "images" / f"step-{step:08d}.png"
+
+
+def strip(case: Case, futures: Mapping[str, np.ndarray], palette: Palette) -> Strip:
+    """Forecasts show the truth's gaps, since nothing is learned or scored there."""
+    gaps = np.where(np.isfinite(case.truth), 0, np.nan).astype("float32")
+    return Strip(
+        case.name,
+        {label: palette.colour(np.concatenate([case.context, future + gaps])) for label, future in futures.items()},
+    )
+
+
+def _futures(case: Case) -> dict[str, np.ndarray]:
+    return {"truth": case.truth} | {f"sample {n}": sample for n, sample in enumerate(case.samples[:_SAMPLES_SHOWN], 1)}
+
+
+def palette_of(shown: Sequence[Case], kind: str) -> Palette:
+    return Palette.fitted(kind, (frames for case in shown for frames in (case.context, case.truth)))
+
+
+def sprite(strips: Sequence[Strip], *, context: int, palettes: Mapping[str, Palette]) -> View:
+    """Frames are laid out at the first clip's size, or smaller if they are larger than a tile."""
+    length, height, width, _ = next(iter(strips[0].rows.values())).shape
+    tile = sheets.tile_size(height, width)
+    size = min(tile, (width, height))
+    rows = [frames for one in strips for frames in one.rows.values()]
+    image = Image.new("RGB", (length * size[0], len(rows) * size[1]))
+    for row, frames in enumerate(rows):
+        for time, frame in enumerate(frames):
+            image.paste(Image.fromarray(frame).resize(size, Image.Resampling.BOX), (time * size[0], row * size[1]))
+    keys = [
+        {
+            "name": name,
+            "colours": key[0][:: 14 if palette.kind == "field" else 1].tolist(),
+            "left": key[1],
+            "right": key[2],
+        }
+        for name, palette in palettes.items()
+        if (key := palette.key())
+    ]
+    facts = {"size": size, "tile": tile, "length": length, "context": context, "keys": keys}
+    return View(image, facts | {"clips": [one.name for one in strips], "labels": list(strips[0].rows)})
+
+
+def view(shown: Sequence[Case], config: Config, *, caption: str, smooth: Smooth | None = None) -> View:
+    """Truth and samples, with maps of the ensemble mean's error and of the samples' spread."""
+    if config.layout.kind == "series":
+        series = [
+            Series(c.name, c.context[:, 0, 0], {"real": c.truth[None, :, 0, 0], "predicted": c.samples[:, :, 0, 0]})
+            for c in (shown[0], shown[-1])[: len(shown)]
+        ]
+        return View(plot_series(series, caption=caption, labels=config.labels), {})
+    palette = palette_of(shown, config.layout.kind)
+    heat = Palette("field", 0, (palette.high - palette.low) / 2, "inferno")
+    strips = []
+    for case in shown:
+        rows = strip(case, _futures(case), palette).rows
+        if smooth:
+            smoothed = palette.colour(smooth(np.concatenate([case.context, case.truth])))
+            rows = {"truth": rows["truth"], "smoothed target": smoothed} | rows
+        maps = {"error": np.abs(case.samples.mean(axis=0) - case.truth), "spread": case.samples.std(axis=0)}
+        flat = case._replace(context=case.context[..., :1] * 0, truth=case.truth[..., :1])
+        rows |= strip(flat, {name: cells.mean(axis=-1, keepdims=True) for name, cells in maps.items()}, heat).rows
+        strips.append(Strip(case.name, rows))
+    return sprite(strips, context=config.layout.context, palettes={"values": palette, "error and spread": heat})
+
+
+def save_view(folder: Path, name: str, shown: View, caption: str) -> None:
+    sheets.save_image(shown.image, folder / "review" / f"{name}.png")
+    write_json(folder / "review" / f"{name}.json", shown.facts | {"caption": caption})
+
+
+def save_step(
+    folder: Path, config: Config, step: int, shown: Sequence[Case], *, caption: str, smooth: Smooth | None
+) -> Image.Image:
+    """Writes a step's pictures, thins out those of earlier steps, and returns the sheet."""
+    path, played = sheet_path(folder, step), view(shown, config, caption=caption, smooth=smooth)
+    save_view(folder, path.stem, played, caption)
+    sheet = played.image
+    if config.layout.kind != "series":
+        palette = palette_of(shown, config.layout.kind)
+        strips = [strip(case, _futures(case), palette) for case in shown]
+        style: dict[str, Any] = {"context": config.layout.context, "caption": caption, "palette": palette}
+        sheet = sheets.sheet(strips, **style)
+        sheets.save_animation(sheets.animation(strips, **style), path.with_suffix(".gif"))
+    sheets.save_image(sheet, path)
+    thin(folder, step, every=config.settings.run.save_every)
+    return sheet
+
+
+def thin(folder: Path, newest: int, *, every: int) -> None:
+    """Keeps the newest step's pictures and about a dozen others, evenly spread over the run."""
+    found = {
+        path: int(match[1])
+        for path in (*folder.glob("images/step-*"), *folder.glob("review/step-*"))
+        if (match := re.fullmatch(r"step-(\d+)\.(png|gif|json)", path.name))
+    }
+    while newest > _STEPS_KEPT * every:
+        every *= 2
+    # The last step within each stretch of `every` steps stands for it.
+    kept = {-(-step // every): step for step in sorted(found.values()) if step <= newest}
+    for path, step in found.items():
+        if step not in kept.values():
+            path.unlink()

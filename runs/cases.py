@@ -1,0 +1,62 @@
+"""Forecasts for the clips of a split, one clip at a time, with the truth kept away from the model."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from foreframe.data.clips.source import Source
+from foreframe.data.clips.splits import Windows
+from foreframe.data.options import MAX_VALUES
+from foreframe.utils.errors import UserError
+
+_VALUES_AT_ONCE = 2**25
+
+
+class Case(NamedTuple):
+    """One clip and its forecasts, in the data's units."""
+
+    name: str
+    context: np.ndarray  # [context,H,W,C]; NaN where missing
+    truth: np.ndarray  # [horizon,H,W,C]; NaN where missing
+    samples: np.ndarray  # [S,horizon,H,W,C]
+
+
+class Selection(NamedTuple):
+    """Some clips of a split."""
+
+    source: Source
+    split: str
+    windows: Windows
+    numbers: Sequence[int]
+
+
+def select(source: Source, split: str, limit: int | None = None) -> Selection:
+    """Every clip of the split once, or `limit` of them evenly spread."""
+    windows = source.require(split)
+    count = min(len(windows), limit or len(windows))
+    return Selection(source, split, windows, np.arange(count) * len(windows) // count)  # type: ignore[arg-type]
+
+
+def check_size(samples: int, horizon: int, frame: Sequence[int]) -> int:
+    """The values in one clip's forecasts, which are held together."""
+    if (size := samples * horizon * int(np.prod(frame))) > MAX_VALUES:
+        raise UserError(
+            f"One clip's forecasts would hold {size:,} values; the limit is {MAX_VALUES:,}. "
+            "Lower --samples or --horizon."
+        )
+    return size
+
+
+def cases(clips: Selection, forecaster: Any, *, samples: int, seed: int, batch_size: int = 16) -> Iterator[Case]:
+    source, layout = clips.source, clips.source.layout
+    size = check_size(samples, layout.horizon, (layout.height, layout.width, layout.channels))
+    # Whole maps may differ in size, and are large.
+    batch_size = 1 if source.options.fit == "patch" else max(1, min(batch_size, _VALUES_AT_ONCE // size))
+    for start in range(0, len(clips.numbers), batch_size):
+        numbers = clips.numbers[start : start + batch_size]
+        clip = source.clips(clips.windows, numbers)
+        futures = forecaster(clip, numbers, horizon=layout.horizon, samples=samples, seed=seed)
+        frames = clip.frames if clip.mask is None else np.where(clip.mask > 0, clip.frames, np.nan)
+        for number, whole, future in zip(numbers, frames, futures, strict=True):
+            yield Case(source.label(clips.windows, number), whole[: layout.context], whole[layout.context :], future)

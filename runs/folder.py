@@ -1,0 +1,118 @@
+"""A run's config.json, its metrics.jsonl, and the lock that keeps a second job out."""
+
+import contextlib
+import dataclasses
+import fcntl
+import importlib.metadata
+import json
+import mmap
+import os
+import platform
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, Self
+
+from foreframe.runs.settings import Settings
+from foreframe.utils.clip import Layout
+from foreframe.utils.errors import UserError
+from foreframe.utils.files import PARTIAL, write_json
+from foreframe.utils.scaling import Scaling
+
+FORMAT_VERSION = 1
+_PACKAGES = {"foreframe", "tensorflow", "keras", "tensorflow-probability", "numpy", "opencv-python-headless"}
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Config:
+    """All that is needed, beside a checkpoint, to use a run when its data has gone."""
+
+    settings: Settings
+    layout: Layout
+    scaling: Scaling
+    flags: list[str]  # The names of those that started the run.
+    fingerprint: str
+    actions: bool  # These three are as in `data.corpus.Corpus`.
+    value_range: str | None
+    labels: list[str]
+
+    def write(self, folder: Path) -> None:
+        installed = {d.name.lower().replace("_", "-"): d.version for d in importlib.metadata.distributions()}
+        versions = {"python": platform.python_version()} | {n: installed.get(n) for n in sorted(_PACKAGES)}
+        facts = dataclasses.asdict(self)
+        del facts["settings"]
+        stored = {"format_version": FORMAT_VERSION, **self.settings.flat(), "versions": versions, "facts": facts}
+        write_json(folder / "config.json", stored)
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        path = folder / "config.json"
+        if not path.is_file():
+            raise UserError(f"{folder} is not a run folder: it has no config.json. Train first, or check --run.")
+        try:
+            stored = json.loads(path.read_bytes())
+            if stored["format_version"] > FORMAT_VERSION:
+                raise UserError(f"{folder} has format version {stored['format_version']}; it needs a newer Foreframe.")
+            facts = stored["facts"]
+            facts |= {"layout": Layout(**facts["layout"]), "scaling": Scaling(**facts["scaling"])}
+            return cls(settings=Settings.pick(stored), **facts)
+        except UserError:
+            raise
+        except (ValueError, KeyError, TypeError) as error:
+            raise UserError(f"{path} is damaged, or is not Foreframe's ({error!r}).") from None
+
+
+@contextlib.contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Holds the folder for this job. The system drops the lock when the process ends, however it ends."""
+    folder.mkdir(parents=True, exist_ok=True)
+    with (folder / ".lock").open("a") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise UserError(f"Another job is training in {folder}. Wait for it, or give another --run.") from None
+        except OSError:
+            print(f"Warning: the file system of {folder} has no locks, so a second job would go unnoticed.")
+        for leftover in [*folder.glob(f"{PARTIAL}*"), *folder.glob(f"*/{PARTIAL}*")]:
+            leftover.unlink(missing_ok=True)
+        yield
+
+
+class MetricsLog:
+    """One JSON object a line. It is flushed to disk before each checkpoint, and cut back to it on resuming."""
+
+    def __init__(self, folder: Path) -> None:
+        self.path = folder / "metrics.jsonl"
+
+    def rewind(self, step: int) -> dict[str, Any]:
+        """Drops the lines after `step`, reading from the end, and returns the last one kept."""
+        kept: dict[str, Any] = {}
+        with self.path.open("ab+") as file:
+            if end := file.seek(0, os.SEEK_END):
+                with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as text:
+                    while end:
+                        start = text.rfind(b"\n", 0, end - 1) + 1
+                        if (line := _parse(text[start:end])) and line["step"] <= step:
+                            kept = line
+                            break
+                        end = start
+                file.truncate(end)
+        return kept
+
+    def append(self, line: dict[str, Any]) -> None:
+        with self.path.open("a") as file:
+            file.write(json.dumps(line, allow_nan=False) + "\n")
+
+    def sync(self) -> None:
+        with self.path.open("a") as file:
+            os.fsync(file.fileno())
+
+    def read(self) -> list[dict[str, Any]]:
+        lines = self.path.read_bytes().splitlines(keepends=True) if self.path.exists() else []
+        return [line for line in map(_parse, lines) if line]
+
+
+def _parse(line: bytes) -> dict[str, Any] | None:
+    """None for a line that a kill cut short."""
+    with contextlib.suppress(ValueError):
+        return json.loads(line) if line.endswith(b"\n") else None
+    return None
