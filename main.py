@@ -1,33 +1,23 @@
-"""Foreframe trains video-prediction models.
-
-  python main.py [train|evaluate|predict|inspect|compare|export] --flags
-
-  train      Train, or resume (the default job). Alone, it trains on moving digits in a few minutes.
-  evaluate   Score --run on a split, beside forecasts that need no training.
-  predict    Continue --input with --run, and write --output.
-  inspect    Say what --data holds, and save a contact sheet.
-  compare    Put runs side by side in one page: compare RUN RUN...
-  export     Write --run as a SavedModel.
-
-A --preset gives defaults; --flagfile=FILE and flags override them. Write --flag=false to turn one off.
-"""
+"""Foreframe's command line: `python main.py [JOB] --flags`. `--help` lists the jobs."""
 
 import dataclasses
 import errno
 import os
 import pkgutil
 import sys
-import textwrap
-import typing
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import Any, NoReturn
 
 from absl import flags
 
 from foreframe.jobs import JOBS
-from foreframe.runs.settings import GROUPS, Request
+from foreframe.reports.usage import usage
+from foreframe.runs.request import Request, declared_groups
+from foreframe.runs.settings import GROUPS
 from foreframe.utils.errors import UserError
+from foreframe.utils.options import Options, kind_of
 
+_HELP = {"-h", "--help", "--helpfull", "--helpshort"}
 _DEFINE: dict[type, Any] = {
     bool: flags.DEFINE_boolean,
     int: flags.DEFINE_integer,
@@ -37,39 +27,42 @@ _DEFINE: dict[type, Any] = {
 
 
 def parse(arguments: Sequence[str]) -> Request:
+    """The job and flags of a command line."""
+    words, given = _parse(arguments, GROUPS, known_only=True)
+    if ":" in given.get("model", "") + given.get("objective", "") and os.getcwd() not in sys.path:
+        sys.path.insert(0, os.getcwd())  # A user's own module is found in the current folder, as by `python -m`.
+    # Only TensorFlow exports, whichever backend trained the run.
+    fixed = {"backend": "tensorflow"} if words[:1] == ["export"] else {}
+    groups: list[type[Options]] = list(GROUPS)
+    if any(word.startswith("-") for word in words) and given.keys() & {"model", "objective"}:
+        groups += declared_groups(given | fixed)
+    words, given = _parse(arguments, groups, known_only=False)
+    job, *runs = words or ["train"]
+    return Request(job=job, runs=tuple(runs), flags=given | fixed)
+
+
+def _parse(
+    arguments: Sequence[str], groups: Iterable[type[Options]], *, known_only: bool
+) -> tuple[list[str], dict[str, Any]]:
+    """The words that are not flags of these groups, and the values of the flags that were given."""
     values = flags.FlagValues()
-    for field in (field for group in GROUPS for field in dataclasses.fields(group)):
-        kind: Any = (typing.get_args(field.type) or [field.type])[0]
-        _DEFINE[kind](field.name, None, field.metadata["help"], flag_values=values)
+    for field in (field for group in groups for field in dataclasses.fields(group)):
+        if field.name not in values:
+            _DEFINE[kind_of(field)](field.name, None, field.metadata["help"], flag_values=values)
     try:
-        job, *runs = values(["foreframe", *arguments])[1:] or ["train"]
+        words = values(["foreframe", *arguments], known_only=known_only)[1:]
     except (flags.Error, UnicodeError) as error:
         raise UserError(f"{str(error).rstrip('.')}. --help lists the flags.") from None
-    return Request(
-        job=job, runs=tuple(runs), flags={name: values[name].value for name in values if values[name].present}
-    )
-
-
-def usage() -> str:
-    lines = [__doc__ or ""]
-    for group in GROUPS:
-        lines.append(f"{group.__doc__}:")
-        for field in dataclasses.fields(group):
-            choices, text = field.metadata["choices"], field.metadata["help"]
-            text += f" One of {', '.join(map(str, choices))}." if choices else ""
-            name = f"--{field.name}" + ("" if field.default is None else f"={field.default}")
-            lines.append(textwrap.fill(text, 110, initial_indent=f"  {name:28}", subsequent_indent=" " * 30))
-        lines.append("")
-    return "\n".join(lines)
+    return words, {name: values[name].value for name in values if values[name].present}
 
 
 def main(arguments: Sequence[str]) -> int:
     """Runs one job and returns its exit status."""
-    if {"-h", "--help", "--helpfull", "--helpshort"} & set(arguments):
-        print(usage())
-        return 0
     try:
-        request = parse(arguments)
+        request = parse([argument for argument in arguments if argument not in _HELP])
+        if _HELP & set(arguments):
+            print(usage(request, overview=request.job not in arguments))
+            return 0
         return pkgutil.resolve_name(JOBS[request.job])(request) or 0
     except UserError as error:
         message, status = str(error), error.status
@@ -81,14 +74,19 @@ def main(arguments: Sequence[str]) -> int:
         if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             message += " The disk is full or over a limit. Earlier checkpoints are intact: make room and run again."
     except MemoryError as error:
-        message, status = (f"Out of memory. Lower --batch_size, --height, --width, --horizon or --samples. {error}", 1)
+        message, status = f"Out of memory. Lower --batch_size, --height, --width, --horizon or --samples. {error}", 1
     except KeyboardInterrupt:
         message, status = "Interrupted.", 130
     print(f"Error: {message}", file=sys.stderr, flush=True)
     return status
 
 
-if __name__ == "__main__":
+def run() -> NoReturn:
+    """The `foreframe` command."""
     # A job's log should be current, and a file name that the terminal cannot spell should not end the job.
     sys.stdout.reconfigure(line_buffering=True, errors="backslashreplace")  # type: ignore[union-attr]
     sys.exit(main(sys.argv[1:]))
+
+
+if __name__ == "__main__":
+    run()

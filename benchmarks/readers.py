@@ -23,8 +23,8 @@ import numpy as np
 from benchmarks.timing import against, peak_gigabytes, seconds
 from foreframe.data.clips.source import Source
 from foreframe.data.options import DataOptions
-from foreframe.runs import devices
-from foreframe.runs.settings import LaunchOptions, Settings
+from foreframe.models import backends
+from foreframe.runs.settings import Settings
 from foreframe.utils.quiet import tensorflow
 
 _LENGTH, _BATCH = 15, 8
@@ -141,7 +141,7 @@ def speeds(samples: Path, scratch: Path) -> None:
 
 def _read_everything(data: str) -> None:
     """What a training job does with its data, without a model. TensorFlow is loaded, as it is there."""
-    devices.prepare(LaunchOptions())
+    backends.start("tensorflow")
     source = _source(Path(data))
     settings = Settings.pick({}).run
     batches = source.batches(start=0, size=settings.batch_size, seed=settings.seed, scaling=source.measure_scaling())
@@ -183,6 +183,6 @@ if __name__ == "__main__":
     else:
         with tempfile.TemporaryDirectory() as temporary:
             os.environ["FOREFRAME_CACHE"] = f"{temporary}/cache"
-            devices.prepare(LaunchOptions())
+            backends.start("tensorflow")
             speeds(Path(sys.argv[1]).resolve(), Path(temporary))
             memory(Path(sys.argv[1]).resolve(), Path(temporary))

@@ -16,9 +16,9 @@ from typing import Any
 import numpy as np
 
 from benchmarks.timing import MAIN, against, in_turns, peak_gigabytes, seconds
-from foreframe.runs import devices
+from foreframe.models import backends
 from foreframe.runs.presets import PRESETS
-from foreframe.runs.settings import LaunchOptions, Settings
+from foreframe.runs.settings import Settings
 from foreframe.utils.clip import Clip, Layout
 
 # Of the plain step: three generator passes' worth for its update, one for the critics', and the critics.
@@ -110,7 +110,7 @@ def parts() -> dict[str, float]:
     import tensorflow as tf
 
     from benchmarks import plain
-    from foreframe.models.objectives.divergence import Judged, divergence
+    from foreframe.models.objectives.divergence import Embedded, divergence
     from foreframe.utils.smoothing import KernelSmoothing
 
     video = tf.constant(_frames(20, 8))
@@ -121,7 +121,7 @@ def parts() -> dict[str, float]:
         "smoothing": _with_gradient(lambda x: KernelSmoothing("3d")(x, 2.0), video, 5),
         "dense": _with_gradient(lambda x: plain.smooth(x, 2.0), video, 1),
         "divergence": _with_gradient(
-            lambda y: divergence([Judged(real, h, m)], [Judged(y, m, h)], **loss).value, fake, 5
+            lambda y: divergence([Embedded(real, h, m)], [Embedded(y, m, h)], **loss).value, fake, 5
         ),
         "broadcast": _with_gradient(lambda y: plain.divergence((real, h, m), (y, m, h), **loss), fake, 1),
     }
@@ -176,7 +176,7 @@ def report(found: dict[str, dict[str, float]]) -> None:
 
 def main(arguments: list[str]) -> None:
     if arguments[:1] == ["--here"]:
-        devices.prepare(LaunchOptions())
+        backends.start("tensorflow")
         print(json.dumps(CASES[arguments[1]]()))
         return
     found = {}

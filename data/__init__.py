@@ -47,3 +47,9 @@ def __getattr__(name: str) -> Any:
     if name != "DataReader":
         raise AttributeError(f"module 'data' has no attribute {name!r}")
     return pkgutil.resolve_name("foreframe.data.reader:DataReader")
+
+
+if __name__ == "data":
+    from foreframe import aliases
+
+    aliases.install(__name__)

@@ -12,9 +12,13 @@ from foreframe.utils.errors import UserError
 
 SPLITS = ("train", "validation", "test")
 _SPLIT_WORDS = {
-    **dict.fromkeys(("train", "training"), "train"),
-    **dict.fromkeys(("val", "valid", "validation"), "validation"),
-    **dict.fromkeys(("test", "testing"), "test"),
+    "train": "train",
+    "training": "train",
+    "val": "validation",
+    "valid": "validation",
+    "validation": "validation",
+    "test": "test",
+    "testing": "test",
 }
 
 
@@ -43,8 +47,10 @@ class Part:
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Corpus:
+    """A whole data set as its reader found it, before it is divided into splits or cut into clips."""
+
     parts: list[Part]
-    kind: str = "picture"  # As in `utils.clip.Layout`.
+    kind: str = "picture"  # As in `foreframe.utils.clip.Layout`.
     masked: bool = False
     channels: int | None = None  # If the first sequence does not tell.
     size: tuple[int, int] | None = None  # Of frames on disk, if the first sequence does not tell.

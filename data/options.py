@@ -12,18 +12,27 @@ MAX_CHANNELS = 1024
 MAX_CLIP_FRAMES = 1000
 MAX_VALUES = 2**29  # in one batch or one forecast: 2 GiB of float32
 
+_SCORING = ("evaluate", "compare")
+_USING = (*_SCORING, "predict")
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class DataOptions(Options):
     """Data"""
 
-    data: str | None = option(None, "A file or folder. Its format is recognised.")
-    dataset: str | None = option(None, "The format, or a generated data set.", choices=FORMATS)
+    JOBS = ("train", "inspect")
+
+    data: str | None = option(None, "A file or folder. Its format is recognised.", jobs=_SCORING, path=True)
+    dataset: str | None = option(None, "The format, or a generated data set.", choices=FORMATS, jobs=_USING)
     context: int = option(5, "Frames that the model sees.", low=1)
-    horizon: int = option(5, "Frames that it predicts.", low=1)
-    stride: int = option(1, "Take every n-th frame.", low=1, high=10_000)
-    height: int | None = option(None, "Unset, it follows the data, up to 64.", low=1, high=MAX_SIDE)
-    width: int | None = option(None, "Unset, it follows the data, up to 64.", low=1, high=MAX_SIDE)
+    horizon: int = option(5, "Frames that it predicts.", low=1, jobs=_USING)
+    stride: int = option(1, "Take every n-th frame.", low=1, high=10_000, jobs=_USING)
+    height: int | None = option(
+        None, "Of a frame; a new run follows the data, up to 64.", low=1, high=MAX_SIDE, jobs=["export"]
+    )
+    width: int | None = option(
+        None, "Of a frame; a new run follows the data, up to 64.", low=1, high=MAX_SIDE, jobs=["export"]
+    )
     channels: int | None = option(None, "1 for grey, 3 for colour; unset, the data's.", low=1, high=MAX_CHANNELS)
     fit: str = option(
         "resize",
@@ -33,14 +42,17 @@ class DataOptions(Options):
     flip: bool = option(False, "Mirror half of the training clips, left to right.")
     random_crop: float = option(1.0, "Zoom training clips, keeping at least this part of a side.", above=0, high=1)
     pad_short: bool = option(False, "Pad and mask short sequences at the start instead of skipping them.")
-    resplit: bool = option(False, "Ignore the data's own splits and divide it anew.")
+    resplit: bool = option(False, "Ignore the data's own splits and divide it anew.", jobs=_SCORING)
     log_scale: float = option(0.0, "Learn physical values as log(1 + x / this); 0 is linear.", low=0)
-    cache_dir: str | None = option(None, "Decoded frames; unset, $FOREFRAME_CACHE or ~/.cache/foreframe.")
+    cache_dir: str | None = option(
+        None, "Decoded frames; unset, $FOREFRAME_CACHE or ~/.cache/foreframe.", jobs=_USING, free=True, path=True
+    )
 
+    # Each of the rest belongs to the formats that name it in `data.FORMATS`.
     conditioned: bool = option(False, "Give the generator the data's actions, cameras or extra fields.")
-    conditioning: str | None = option(None, "An .npy file of actions or per-sequence values.")
+    conditioning: str | None = option(None, "An .npy file of actions or per-sequence values.", path=True)
     action_clip: float = option(0.0, "Limit actions to plus or minus this; 0 is no limit.", low=0)
-    episode_values: str | None = option(None, "RLDS: keys under episode_metadata to condition on.")
+    episode_values: str | None = option(None, "Keys under episode_metadata to condition on.")
     camera: str | None = option(None, "Which camera to read, where there are several.")
     key: str | None = option(None, "Which array of an .npz or HDF5 file, or which state, to read.")
     axes: str | None = option(None, "Axis order of an array, such as NTHWC, TNHW or NTD.")

@@ -33,6 +33,7 @@ class Survey:
 
     @functools.cached_property
     def files(self) -> list[Path]:
+        """All but hidden files and __MACOSX. Links are followed, and no folder is visited twice."""
         if not self.path.is_dir():
             return [self.path]
         found: list[Path] = []
@@ -52,11 +53,13 @@ class Survey:
         return [path for path in self.files if expression.fullmatch(path.name)]
 
     def require(self, pattern: str, what: str, dataset: str | None) -> list[Path]:
+        """As `matching`, but finding none is an error that names `what` and says where to get `dataset`."""
         if found := self.matching(pattern):
             return found
         raise UserError(f"{self.path} holds no {what}.{where_to_get(dataset)}")
 
     def name(self, path: Path) -> str:
+        """A path relative to the data's root, which stays the same when the data is moved."""
         return path.relative_to(self.root).as_posix() if path != self.root else path.name
 
     def splits(self, files: list[Path]) -> dict[Path, str | None]:
@@ -85,11 +88,13 @@ SHARD = r".*\.tfrecords?(-\d+-of-\d+)?"
 
 
 def where_to_get(dataset: str | None) -> str:
+    """A sentence to append to an error, with its leading space; empty unless the set is a standard one."""
     source = FORMATS[dataset].source if dataset else ""
     return f" Nothing is downloaded; {dataset} comes from {source}." if source else ""
 
 
 def reader(dataset: str) -> ModuleType:
+    """Imports the module of a format in `FORMATS`, which offers `read` and, for files, `recognises`."""
     return importlib.import_module(f"foreframe.data.formats.{dataset}")
 
 

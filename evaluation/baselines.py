@@ -9,24 +9,26 @@ def baselines(context: np.ndarray, horizon: int, *, kind: str, fill: float) -> d
     valid = np.isfinite(context)
     known, counts = np.where(valid, context, 0), valid.sum(axis=0)
     totals = counts.sum(axis=(0, 1))
-    level = np.where(totals > 0, known.sum(axis=(0, 1, 2), dtype="float64") / np.maximum(totals, 1), fill)
-    mean = np.where(counts > 0, known.sum(axis=0) / np.maximum(counts, 1), level).astype("float32")
+    channel_mean = np.where(totals > 0, known.sum(axis=(0, 1, 2), dtype="float64") / np.maximum(totals, 1), fill)
+    mean = np.where(counts > 0, known.sum(axis=0) / np.maximum(counts, 1), channel_mean).astype("float32")
     before = last = mean
     for frame, seen in zip(known, valid, strict=True):
         before, last = last, np.where(seen, frame, last)
-    stills = {"last_frame": last, "context_mean": mean} | ({"all_black": last * 0} if kind == "picture" else {})
-    found = {name: np.broadcast_to(frame, (horizon, *frame.shape)) for name, frame in stills.items()}
+    constant = {"last_frame": last, "context_mean": mean}
+    if kind == "picture":
+        constant["all_black"] = last * 0
+    found = {name: np.broadcast_to(frame, (horizon, *frame.shape)) for name, frame in constant.items()}
     if len(context) > 1 and min(last.shape[:2]) > 1:
         found["optical_flow"] = extrapolate(before, last, horizon)
     return found
 
 
 def extrapolate(before: np.ndarray, last: np.ndarray, horizon: int) -> np.ndarray:
-    """Carries the last frame on along the Farnebäck flow between the last two."""
+    """Carries the last frame on along the Farnebäck flow between the last two: [H,W,C] each -> [horizon,H,W,C]."""
     grey = np.stack([last, before]).mean(axis=-1)
     grey = (grey - grey.min()) * (255 / max(float(np.ptp(grey)), 1e-12))
     window = 15 if max(last.shape[:2]) <= 256 else 41
-    back = cv2.calcOpticalFlowFarneback(grey[0], grey[1], None, 0.5, 3, window, 3, 5, 1.1, 0)  # type: ignore[call-overload]
+    backward_flow = cv2.calcOpticalFlowFarneback(grey[0], grey[1], None, 0.5, 3, window, 3, 5, 1.1, 0)  # type: ignore[call-overload]
     source = np.ascontiguousarray(np.indices(last.shape[:2], "float32")[::-1].transpose(1, 2, 0))
 
     def sample(image: np.ndarray) -> np.ndarray:
@@ -34,6 +36,6 @@ def extrapolate(before: np.ndarray, last: np.ndarray, horizon: int) -> np.ndarra
 
     frames = []
     for _ in range(horizon):
-        source = source + sample(back)
+        source = source + sample(backward_flow)
         frames.append(np.stack([sample(np.ascontiguousarray(plane)) for plane in np.moveaxis(last, -1, 0)], -1))
     return np.stack(frames)

@@ -8,7 +8,7 @@ import numpy as np
 RESAMPLES = 500
 
 
-class Tally:
+class Bootstrap:
     """A Poisson bootstrap: each resample counts each clip a Poisson(1) number of times."""
 
     def __init__(self) -> None:
@@ -32,7 +32,9 @@ class Tally:
 
 
 def _summarise(sums: np.ndarray, *, root: bool) -> dict[str, Any]:
-    numerator, denominator = np.concatenate([sums.sum(axis=2, keepdims=True), sums], axis=2).swapaxes(0, 1)
+    """From sums [1+RESAMPLES,2,T], whose first row counts every clip once. `root` takes each ratio's square root."""
+    overall_and_leads = np.concatenate([sums.sum(axis=2, keepdims=True), sums], axis=2)
+    numerator, denominator = overall_and_leads.swapaxes(0, 1)
     values = np.divide(numerator, denominator, out=np.full_like(numerator, np.nan), where=denominator > 0)
     values = np.sqrt(values) if root else values
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):

@@ -8,7 +8,7 @@ BLOCK = 256
 
 
 def frechet_distance(mean_a: np.ndarray, cov_a: np.ndarray, mean_b: np.ndarray, cov_b: np.ndarray) -> float:
-    """The squared 2-Wasserstein distance between two Gaussians. The covariances may be singular."""
+    """The squared 2-Wasserstein distance between Gaussians of means [F] and covariances [F,F], even singular ones."""
 
     def root(covariance: np.ndarray) -> np.ndarray:
         values, vectors = np.linalg.eigh(covariance)
@@ -44,11 +44,11 @@ class FeatureDistances:
         self._block.append(np.array([a, b], "float64"))
         self.count += 1
         if len(self._block) == BLOCK:
-            self._absorb()
+            self._flush_block()
 
     def result(self) -> dict[str, Any]:
         """Distances are None until there are two pairs."""
-        self._absorb()
+        self._flush_block()
         if self.count < 2:
             return {"clips": self.count, "frechet": None, "kernel": None}
         means = self._sums / self.count
@@ -56,7 +56,8 @@ class FeatureDistances:
         frechet = frechet_distance(means[0], covariances[0], means[1], covariances[1])
         return {"clips": self.count, "frechet": frechet, "kernel": self._kernel_total / self._kernel_weight}
 
-    def _absorb(self) -> None:
+    def _flush_block(self) -> None:
+        """Adds the waiting pairs to the running sums, centred on the first vector to keep precision."""
         if not self._block:
             return
         sides, self._block = np.stack(self._block, axis=1), []

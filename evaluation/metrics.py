@@ -29,18 +29,21 @@ class Truth:
         self._raw, self.frames = frames, np.where(self.valid, frames, 0).astype("float64")
         self.counts = self.valid.sum(axis=_CELLS)
         self._range, self._thresholds = data_range, thresholds
-        self._ssim_ranges = {}
+        self._ssim_ranges: dict[str, float] = {}
         if min(frames.shape[1:3]) >= WINDOW:
-            self._ssim_ranges = {"ssim": data_range} | ({"ssim_openstl": 2.0} if picture else {})
-            self._whole = _local_mean(self.valid.astype("float64")) > 1 - 1e-6
+            self._ssim_ranges["ssim"] = data_range
+            if picture:
+                self._ssim_ranges["ssim_openstl"] = 2.0
+            self._valid_windows = _local_mean(self.valid.astype("float64")) > 1 - 1e-6
             self._mean = _local_mean(self.frames)
             self._variance = _local_mean(self.frames**2) - self._mean**2
-        self._roughness = self._neighbour_energy(self.frames)
+        self._truth_energy = self._neighbour_energy(self.frames)
 
     def score(self, forecast: np.ndarray) -> dict[str, np.ndarray]:
         """[2,T] for each score of one forecast [T,H,W,C]."""
         masked = np.where(self.valid, forecast, 0).astype("float64")
-        error, cells, scored = masked - self.frames, forecast[0].size, self.counts > 0
+        error = masked - self.frames
+        cells, scored = forecast[0].size, self.counts > 0
         squares, distances = np.square(error).sum(axis=_CELLS), np.abs(error).sum(axis=_CELLS)
         relative = squares / np.maximum(self.counts, 1) / self._range**2
         scores = {
@@ -49,13 +52,15 @@ class Truth:
             "mae": _ratio(distances * cells, self.counts),
             "mae_pixel": _ratio(distances, self.counts),
             "psnr": _ratio(-10 * np.log10(np.maximum(relative, 10 ** (-MOST_DECIBELS / 10))) * scored, scored),
-            **self._ssim(masked),
         }
+        scores.update(self._ssim(masked))
         if max(forecast.shape[1:3]) > 1:
-            scores["sharpness"] = _ratio(self._neighbour_energy(masked), self._roughness)
+            scores["sharpness"] = _ratio(self._neighbour_energy(masked), self._truth_energy)
         for threshold in self._thresholds:
-            said, seen = ((frames >= np.float32(threshold)) & self.valid for frames in (forecast, self._raw))
-            scores[f"csi_{threshold:g}"] = _ratio((said & seen).sum(axis=_CELLS), (said | seen).sum(axis=_CELLS))
+            predicted, observed = ((frames >= np.float32(threshold)) & self.valid for frames in (forecast, self._raw))
+            scores[f"csi_{threshold:g}"] = _ratio(
+                (predicted & observed).sum(axis=_CELLS), (predicted | observed).sum(axis=_CELLS)
+            )
         return scores
 
     def score_ensemble(self, samples: np.ndarray) -> dict[str, dict[str, np.ndarray]]:
@@ -89,11 +94,11 @@ class Truth:
         product, powers = 2 * mean * self._mean, mean**2 + self._mean**2
         covariance = unbiased * (2 * _local_mean(forecast * self.frames) - product)
         variances = unbiased * (_local_mean(forecast**2) - mean**2 + self._variance)
-        windows, scores = self._whole.sum(axis=_CELLS), {}
+        windows, scores = self._valid_windows.sum(axis=_CELLS), {}
         for name, data_range in self._ssim_ranges.items():
             c1, c2 = (0.01 * data_range) ** 2, (0.03 * data_range) ** 2
             local = (product + c1) * (covariance + c2) / ((powers + c1) * (variances + c2))
-            scores[name] = _ratio((local * self._whole).sum(axis=_CELLS) / np.maximum(windows, 1), windows > 0)
+            scores[name] = _ratio((local * self._valid_windows).sum(axis=_CELLS) / np.maximum(windows, 1), windows > 0)
         return scores
 
     def _neighbour_energy(self, frames: np.ndarray) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,11 +10,16 @@ import numpy as np
 from foreframe.data.formats import ar1
 from foreframe.evaluation import metrics
 from foreframe.evaluation.baselines import baselines
-from foreframe.evaluation.bootstrap import RESAMPLES, Tally
+from foreframe.evaluation.bootstrap import RESAMPLES, Bootstrap
+from foreframe.evaluation.video_distances import VideoDistances
+from foreframe.models.backends import memory_advice
 from foreframe.reports.progress import Progress
 from foreframe.runs.cases import Case, Selection, cases
 from foreframe.runs.folder import FORMAT_VERSION, Config
-from foreframe.utils.errors import RunError
+from foreframe.runs.request import Request
+from foreframe.runs.trained import MEMORY_FLAGS, Trained
+from foreframe.utils.errors import RunError, UserError
+from foreframe.utils.options import numbers
 
 _EXTREMES = 2  # Best clips kept to look at, and as many worst.
 _AR1_CLIPS = 1024
@@ -37,8 +43,69 @@ CONVENTIONS = {
 
 
 class Result(NamedTuple):
+    """The content of evaluation.json, and some clips to look at."""
+
     scores: dict[str, Any]
     extremes: list[Case]  # From the best to the worst.
+
+
+class Scorer:
+    """Scores forecasts, and the baselines, one clip at a time. `low` and `high` span the data's values."""
+
+    def __init__(self, *, kind: str, low: float, high: float, thresholds: Sequence[float] = ()) -> None:
+        self._kind, self._low, self._high, self._thresholds = kind, low, high, thresholds
+        self._model, self._baselines = Bootstrap(), Bootstrap()
+
+    def add(self, case: Case) -> float | None:
+        """Returns the squared error of a cell, or None if the truth is wholly missing.
+
+        A case with an empty context gets no baselines.
+        """
+        truth = metrics.Truth(
+            case.truth, data_range=self._high - self._low, picture=self._kind == "picture", thresholds=self._thresholds
+        )
+        self._model.add(found := truth.score_ensemble(case.samples))
+        if len(case.context):
+            simple = baselines(case.context, len(case.truth), kind=self._kind, fill=(self._low + self._high) / 2)
+            self._baselines.add({name: truth.score(frames) for name, frames in simple.items()})
+        total, cells = found["sample_mean"]["mse_pixel"].sum(axis=1)
+        return total / cells if cells else None
+
+    def summary(self, **facts: Any) -> dict[str, Any]:
+        """The scores so far, after these facts about what was scored."""
+        return {
+            "format_version": FORMAT_VERSION,
+            **facts,
+            "data_range": self._high - self._low,
+            "model": self._model.summary(),
+            "baselines": self._baselines.summary(),
+            "conventions": CONVENTIONS,
+        }
+
+
+def score_run(run: Trained, request: Request) -> Result:
+    """Scores a run as an evaluate request asks."""
+    use = request.use
+    thresholds = numbers(use.thresholds, flag="thresholds") if use.thresholds else ()
+    if use.i3d and not use.features:
+        raise UserError("--i3d needs --features=PATH, the SavedModel of the network. Nothing is downloaded.")
+    if use.features and not run.config.layout.bounded:
+        raise UserError("--features compares pictures, and this run predicts physical values.")
+    forecaster, clips, distances = run.forecaster, run.clips(request), None
+    if use.features:
+        distances = VideoDistances(Path(use.features), i3d=use.i3d, horizon=clips.source.layout.horizon)
+    with memory_advice(MEMORY_FLAGS):
+        return score(
+            clips,
+            forecaster,
+            run.config,
+            step=run.checkpoint.step,
+            samples=request.value("samples"),
+            seed=run.seed_of(request),
+            batch_size=request.value("batch_size"),
+            thresholds=thresholds,
+            distances=distances,
+        )
 
 
 def score(
@@ -51,10 +118,11 @@ def score(
     seed: int,
     batch_size: int = 16,
     thresholds: Sequence[float] = (),
-    distances: Any = None,
+    distances: VideoDistances | None = None,
 ) -> Result:
+    """Draws and scores `samples` futures of each selected clip."""
     layout, options, scaling = clips.source.layout, clips.source.options, config.scaling
-    model, others = Tally(), Tally()
+    scorer = Scorer(kind=layout.kind, low=scaling.low, high=scaling.high, thresholds=thresholds)
     ranked: list[tuple[float, Case]] = []
     series = []
     with contextlib.closing(Progress(len(clips.numbers), unit="clip")) as progress:
@@ -63,40 +131,32 @@ def score(
                 raise RunError(
                     f"The forecast of {case.name} is not finite: the run has diverged. Try --checkpoint=best."
                 )
-            truth = metrics.Truth(
-                case.truth, data_range=scaling.high - scaling.low, picture=layout.bounded, thresholds=thresholds
-            )
-            model.add(found := truth.score_ensemble(case.samples))
-            simple = baselines(case.context, layout.horizon, kind=layout.kind, fill=(scaling.low + scaling.high) / 2)
-            others.add({name: truth.score(frames) for name, frames in simple.items()})
-            total, cells = found["sample_mean"]["mse_pixel"].sum(axis=1)
-            if cells:
+            if (error := scorer.add(case)) is not None:
                 kept = Case(case.name, case.context.copy(), case.truth.copy(), case.samples.copy())
-                ranked = sorted([*ranked, (total / cells, kept)], key=lambda entry: entry[0])
+                ranked = sorted([*ranked, (error, kept)], key=lambda entry: entry[0])
                 del ranked[_EXTREMES:-_EXTREMES]
             if distances:
                 distances.add(case)
             if options.dataset == "ar1" and done <= _AR1_CLIPS:
                 series += [np.concatenate([case.context[-1:], sample]) for sample in case.samples[:4]]
             progress.show(done)
-    scores = {
-        "format_version": FORMAT_VERSION,
-        **{"step": step, "data": options.data or options.dataset, "split": clips.split, "clips": len(clips.numbers)},
-        **{"context": layout.context, "horizon": layout.horizon, "samples": samples, "seed": seed},
-        "data_range": scaling.high - scaling.low,
-        "model": model.summary(),
-        "baselines": others.summary(),
-        "conventions": CONVENTIONS,
-    }
+    scores = scorer.summary(
+        step=step,
+        data=options.data or options.dataset,
+        split=clips.split,
+        clips=len(clips.numbers),
+        context=layout.context,
+        horizon=layout.horizon,
+        samples=samples,
+        seed=seed,
+    )
     if distances:
         scores["video_distances"] = distances.result()
     if series:
         scores["ar1"] = ar1.recover(np.stack(series)[:, :, 0, 0], stride=options.stride)
-    names = _names(len(ranked))
-    return Result(
-        scores, [case._replace(name=f"{name}: {case.name}") for name, (_, case) in zip(names, ranked, strict=True)]
-    )
-
-
-def _names(count: int) -> list[str]:
-    return ["best" if place < (count + 1) // 2 else "worst" for place in range(count)]
+    best = (len(ranked) + 1) // 2
+    extremes = [
+        case._replace(name=f"{'best' if place < best else 'worst'}: {case.name}")
+        for place, (_, case) in enumerate(ranked)
+    ]
+    return Result(scores, extremes)

@@ -4,11 +4,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
 from foreframe.evaluation.distances import FeatureDistances
 from foreframe.runs.cases import Case
 from foreframe.utils.errors import UserError
+from foreframe.utils.quiet import tensorflow
 
 _I3D_SIDE, _I3D_LOGITS, _I3D_FRAMES = 224, 400, 9
 
@@ -17,6 +17,7 @@ class VideoDistances:
     """Feeds predicted frames alone, as RGB from -1 to 1, resized bilinearly if the network fixes a size."""
 
     def __init__(self, path: Path, *, i3d: bool, horizon: int) -> None:
+        tf = tensorflow()
         self._path, self._i3d = path, i3d
         try:
             self._model = tf.saved_model.load(str(path))
@@ -39,6 +40,7 @@ class VideoDistances:
         self._waiting: np.ndarray | None = None
 
     def add(self, case: Case) -> None:
+        """Takes a clip's truth and its first sample."""
         if self._skipped:
             return
         real = self._features(np.nan_to_num(case.truth))
@@ -50,14 +52,16 @@ class VideoDistances:
             self._waiting = None
 
     def result(self) -> dict[str, Any]:
+        """The distances of forecasts from real clips, and of two halves of the real clips; or why there are none."""
         if self._skipped:
             return {"skipped": self._skipped}
         names = {"frechet": "fvd", "kernel": "kvd"} if self._i3d else {}
         sides = {"forecast_against_real": self._forecasts, "real_against_real": self._floor}
-        found = {side: {names.get(k, k): v for k, v in tally.result().items()} for side, tally in sides.items()}
+        found = {side: {names.get(k, k): v for k, v in distances.result().items()} for side, distances in sides.items()}
         return {"network": str(self._path), **found}
 
     def _features(self, frames: np.ndarray) -> np.ndarray:
+        tf = tensorflow()
         video = tf.constant(2 * frames - 1, tf.float32)
         if None not in self._size:
             video = tf.image.resize(video, self._size, "bilinear")

@@ -1,1 +1,84 @@
-"""Foreframe."""
+"""Foreframe trains video-prediction models on data as it lies on disk.
+
+    run = foreframe.train(data="videos/", run="trained/mine", steps=2000)
+    future = foreframe.load("trained/mine").predict(context, horizon=30, samples=4, seed=1)
+
+Names load on first use, so that importing this imports neither Keras nor a backend.
+"""
+
+import importlib
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+# A wheel holds the packages in this folder. In a checkout they lie beside it, and the links here are there
+# for mypy, editors and the build.
+if not (Path(__file__).parent / "main.py").exists():
+    __path__.insert(0, str(Path(__file__).parent.parent))
+
+if TYPE_CHECKING:
+    from foreframe.api import Run, evaluate, load, predict, read, train
+    from foreframe.data.reader import DataReader
+    from foreframe.evaluation.arrays import score
+    from foreframe.models.forecast import Forecast
+    from foreframe.models.generators.base import Generator
+    from foreframe.models.objectives import Batch, Comparison, Loss, Objective
+    from foreframe.models.options import LossOptions, ModelOptions
+    from foreframe.utils.clip import Clip, Layout, Tensor
+    from foreframe.utils.errors import RunError, UserError
+    from foreframe.utils.options import option
+    from foreframe.utils.schedules import WarmUp, exponential_decay_with_warmup
+    from foreframe.utils.smoothing import KernelSmoothing
+
+__all__ = [
+    "Batch",
+    "Clip",
+    "Comparison",
+    "DataReader",
+    "Forecast",
+    "Generator",
+    "KernelSmoothing",
+    "Layout",
+    "Loss",
+    "LossOptions",
+    "ModelOptions",
+    "Objective",
+    "Run",
+    "RunError",
+    "Tensor",
+    "UserError",
+    "WarmUp",
+    "evaluate",
+    "exponential_decay_with_warmup",
+    "load",
+    "option",
+    "predict",
+    "read",
+    "score",
+    "train",
+]
+
+_MODULES = {
+    "api": ("Run", "evaluate", "load", "predict", "read", "train"),
+    "data.reader": ("DataReader",),
+    "evaluation.arrays": ("score",),
+    "models.forecast": ("Forecast",),
+    "models.generators.base": ("Generator",),
+    "models.objectives": ("Batch", "Comparison", "Loss", "Objective"),
+    "models.options": ("LossOptions", "ModelOptions"),
+    "utils.clip": ("Clip", "Layout", "Tensor"),
+    "utils.errors": ("RunError", "UserError"),
+    "utils.options": ("option",),
+    "utils.schedules": ("WarmUp", "exponential_decay_with_warmup"),
+    "utils.smoothing": ("KernelSmoothing",),
+}
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _MODULES.items():
+        if name in names:
+            return getattr(importlib.import_module(f"foreframe.{module}"), name)
+    raise AttributeError(f"module 'foreframe' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,4 +1,4 @@
-"""What main.py can be asked to do. Each job takes a `settings.Request` and may return an exit status."""
+"""One file for each command. A job takes a `runs.request.Request`, and prints what it did."""
 
 JOBS = {
     "train": "foreframe.jobs.train:train",
@@ -8,3 +8,9 @@ JOBS = {
     "compare": "foreframe.jobs.compare:compare",
     "export": "foreframe.jobs.export:export",
 }
+
+
+if __name__ == "jobs":
+    from foreframe import aliases
+
+    aliases.install(__name__)

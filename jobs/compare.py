@@ -7,24 +7,22 @@ from pathlib import Path
 from typing import Any
 
 from foreframe.evaluation import scoring
-from foreframe.reports import gallery
-from foreframe.reports import pages as review
-from foreframe.reports import text as report
+from foreframe.models.backends import memory_advice
+from foreframe.reports import gallery, pages, text
 from foreframe.reports.plots import Series, plot_series
-from foreframe.runs import devices
 from foreframe.runs.cases import Case, cases
 from foreframe.runs.folder import Config
-from foreframe.runs.settings import Request
+from foreframe.runs.request import Request
 from foreframe.runs.trained import MEMORY_FLAGS, Trained
 from foreframe.utils.errors import UserError
 
-_SCORED_CLIPS, _SHOWN_CLIPS, _SAMPLES = 128, 6, 4
+_SHOWN_CLIPS = 6
 _MUST_AGREE = ("context", "height", "width", "channels", "kind")
 
 
 def compare(request: Request) -> None:
-    use = request.use
-    output = Path(use.output or "trained/compare.html")
+    """Scores every run on the first one's clips, prints the table, and writes the page."""
+    output = Path(request.value("output"))
     if len(set(request.runs)) < 2:
         raise UserError("compare needs two or more different run folders: compare RUN RUN...")
     if output.suffix.lower() not in (".html", ".htm"):
@@ -34,15 +32,15 @@ def compare(request: Request) -> None:
     runs = {name: Trained(request, Path(path)) for name, path in zip(names, request.runs, strict=True)}
     first = _check(runs)
     forecasters = {name: run.forecaster for name, run in runs.items()}
-    clips = first.clips(default_limit=_SCORED_CLIPS)
+    clips = first.clips()
     shown = clips._replace(numbers=clips.numbers[:: -(-len(clips.numbers) // _SHOWN_CLIPS)])
     drawing: dict[str, Any] = {
-        "samples": use.samples or _SAMPLES,
+        "samples": request.value("samples"),
         "seed": first.seed,
-        "batch_size": request.flags.get("batch_size", 16),
+        "batch_size": request.value("batch_size"),
     }
     scores, drawn = {}, {}
-    with devices.memory_advice(MEMORY_FLAGS):
+    with memory_advice(MEMORY_FLAGS):
         for name, run in runs.items():
             scores[name] = scoring.score(
                 clips, forecasters[name], first.config, step=run.checkpoint.step, **drawing
@@ -51,33 +49,33 @@ def compare(request: Request) -> None:
 
     lead = scores[names[0]]
     rows = {f"{name} (step {found['step']})": found["model"]["sample_mean"] for name, found in scores.items()}
-    rows |= {report.BASELINES[name]: row for name, row in lead["baselines"].items()}
+    rows |= {text.BASELINES[name]: row for name, row in lead["baselines"].items()}
     heading = f"{lead['clips']} {lead['split']} clips of {names[0]}; the mean of {lead['samples']} samples' scores"
-    findings = [f"{name}: {line}" for name, found in scores.items() for line in report.findings(found)]
+    findings = [f"{name}: {line}" for name, found in scores.items() for line in text.findings(found)]
     findings += [
         f"Warning: {name} {doubt}." for name, run in runs.items() for doubt in _doubts(run.config, first.config)
     ]
     settings = [run.config.settings.flat() for run in runs.values()]
     differing = [key for key in settings[0] if len({values[key] for values in settings}) > 1]
     differences = [["", *runs], *([f"--{key}", *(str(values[key]) for values in settings)] for key in differing)]
-    review.render(
+    pages.render(
         "compare.html",
         output,
         title=" · ".join(runs),
         differences=differences,
         scores={
             "heading": heading,
-            "table": report.table(rows),
+            "table": text.table(rows),
             "findings": findings,
             "conventions": lead["conventions"],
         },
         players={"samples": [_side_by_side(drawn, first)]},
         charts={
-            "curves": review.training_charts({name: run.folder for name, run in runs.items()}),
-            "leads": review.lead_charts(rows),
+            "curves": pages.training_charts({name: run.folder for name, run in runs.items()}),
+            "leads": pages.lead_charts(rows),
         },
     )
-    print(heading, *report.aligned(report.table(rows)), *findings, "", *report.aligned(differences), sep="\n")
+    print(heading, *text.aligned(text.table(rows)), *findings, "", *text.aligned(differences), sep="\n")
     print(f"Wrote {output}")
 
 

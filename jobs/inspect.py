@@ -11,13 +11,12 @@ from foreframe.data.clips.source import Source
 from foreframe.data.corpus import SPLITS
 from foreframe.data.io.cache import write_rows
 from foreframe.data.options import DataOptions
-from foreframe.reports import sheets
-from foreframe.reports import text as report
+from foreframe.reports import sheets, text
 from foreframe.reports.palette import Palette
 from foreframe.reports.plots import Series, plot_series
-from foreframe.runs import merge as resolve
+from foreframe.runs import merge
 from foreframe.runs.cases import select
-from foreframe.runs.settings import Request
+from foreframe.runs.request import Request
 from foreframe.utils.errors import UserError
 from foreframe.utils.files import replacing
 
@@ -25,10 +24,11 @@ _SHOWN, _MEASURED, _FRAMES_AT_ONCE = 6, 32, 32
 
 
 def inspect(request: Request) -> None:
+    """Describes --data, saves a contact sheet, and with --output=X.npy its first sequence."""
     output = Path(request.use.output) if request.use.output else None
     if output and output.suffix.lower() not in (".npy", ".png"):
         raise UserError(f"--output of inspect must end in .npy (the first sequence) or .png, got {output}.")
-    options = DataOptions.pick(resolve.for_new_run(request.flags))
+    options = DataOptions.pick(merge.for_new_run(request.flags))
     source = Source(options)
     print(*_description(source), *source.notes, sep="\n")
 
@@ -68,7 +68,7 @@ def _description(source: Source) -> list[str]:
         f"Sequences: {len(lengths)}, of {span} frames; the first is {source.native[0]}x{source.native[1]}",
         f"Clips: {layout.context}+{layout.horizon} frames at stride {options.stride}, "
         f"shape {layout.height}x{layout.width}x{layout.channels}{conditioning}",
-        *report.aligned(rows),
+        *text.aligned(rows),
     ]
 
 

@@ -1,165 +1,62 @@
-"""The train job: settle the settings, open the data, build or restore the learner, and run the loop."""
+"""The train job: the trainer, with the signals and exits that only a command may use."""
 
-import contextlib
-import dataclasses
-import io
-import math
-from pathlib import Path
-from typing import Any
+import os
+import signal
+import sys
+from types import FrameType
+from typing import Any, NoReturn, Self
 
-from foreframe.data.clips.source import Source
-from foreframe.data.options import MAX_VALUES, DataOptions
-from foreframe.runs import devices
-from foreframe.runs import merge as resolve
-from foreframe.runs.checkpoints import Checkpoints
-from foreframe.runs.folder import Config, locked
-from foreframe.runs.presets import BY_KIND
-from foreframe.runs.settings import LaunchOptions, Request, Settings
-from foreframe.training.loop import Outcome, Silent, run_steps
+from foreframe.runs.request import Request
+from foreframe.training import trainer
 from foreframe.training.stopping import Stop, Stopper
-from foreframe.training.workers import Team
-from foreframe.utils.errors import RunError, UserError
-
-_MEMORY_FLAGS = "--batch_size, --height, --width, --horizon or --g_filter_size, or try --recompute or --precision"
-_OURS = ("metrics.jsonl", "evaluation.json", "index.html")
+from foreframe.utils.errors import ChiefFailed, LostWorker
 
 
 def train(request: Request) -> int:
-    launch = request.launch
-    with Stopper(launch.max_minutes) as stopper, contextlib.ExitStack() as stack:
-        if "data" in request.flags and not Path(request.flags["data"]).exists():
-            resolve.for_new_run(request.flags)  # Says where to get it, without waiting for TensorFlow.
-        device = devices.prepare(launch)
-        team = Team(timeout=launch.worker_timeout)
-        team.connect()
-        if not team.chief:
-            stack.enter_context(contextlib.redirect_stdout(io.StringIO()))
-        folder, stored, values = _locate(request)
-        source = Source(DataOptions.pick(values))
-        config = _resumed_config(stored, values, source) if stored else _new_config(request, values, source)
-        with team.led():
-            if team.chief:
-                stack.enter_context(locked(folder))
-        replicas = team.strategy.num_replicas_in_sync
-        print(f"Device: {device}" + f" ({replicas} replicas in {team.size} processes)" * (replicas > 1))
-        if device == "CPU" and config.settings.model.xla:
-            print("Warning: on a CPU, --xla makes convolutions many times slower.")
-        for line in [_describe(source), *source.notes, *resolve.idle_flags(request.flags, config.settings)]:
-            print(line)
-        with devices.memory_advice(_MEMORY_FLAGS):
-            outcome = _train(folder, config, source, team, stopper)
-    return outcome.stop.status if outcome.step < config.settings.run.steps else 0
+    """Trains or resumes, and returns the exit status."""
+    try:
+        with SignalStopper(request.launch.max_minutes) as stopper:
+            return trainer.train(request, stopper, on_stuck=_leave).stop.status
+    except ChiefFailed as error:
+        return error.status
+    except LostWorker as error:
+        _leave(error)
 
 
-def _locate(request: Request) -> tuple[Path, Config | None, dict[str, Any]]:
-    """The run folder, its config if there is training to resume, and the values of the settings."""
-    values = None if request.launch.run else resolve.for_new_run(request.flags)
-    folder = request.folder(values.get("preset") or values["dataset"] if values else None)
-    checkpoints = Checkpoints(folder)
-    if (folder / "config.json").exists() or checkpoints.paths():
-        stored = Config.read(folder)
-        # The first best weights are written just before the first checkpoint.
-        if not checkpoints.paths() and (best := checkpoints.best()) and best.step > stored.settings.run.save_every:
-            raise UserError(f"{folder} has best.npz but no checkpoint to resume. Give a new --run, with --init_from.")
-        # Until there is a checkpoint nothing can be lost, so other settings simply start afresh.
-        if checkpoints.paths() or (not values and request.flags.keys() <= LaunchOptions.names() | resolve.MAY_CHANGE):
-            return folder, stored, resolve.for_resumed_run(request, stored, folder)
-    elif taken := [name for name in _OURS if (folder / name).exists()]:
-        raise UserError(f"{folder} is not a run folder, and its {taken[0]} would be written over. Give another --run.")
-    return folder, None, values or resolve.for_new_run(request.flags)
+def _leave(error: LostWorker) -> NoReturn:
+    print(f"Error: {error}", file=sys.stderr, flush=True)
+    # An orderly exit would wait for the very operations that are stuck.
+    os._exit(error.status)
 
 
-def _new_config(request: Request, values: dict[str, Any], source: Source) -> Config:
-    layout, corpus = source.layout, source.corpus
-    defaults = {} if values.get("preset") else BY_KIND[layout.kind]
-    shape = {"height": layout.height, "width": layout.width, "channels": layout.channels}
-    settings = Settings.pick(defaults | values | shape)
-    clips = settings.run.batch_size * settings.loss.batches
-    if (size := clips * settings.data.length * math.prod(shape.values())) > MAX_VALUES:
-        raise UserError(f"A batch would hold {size:,} values; the limit is {MAX_VALUES:,}. Lower {_MEMORY_FLAGS}.")
-    source.training_clips([0], seed=0)
-    return Config(
-        settings=settings,
-        layout=layout,
-        scaling=source.measure_scaling(),
-        flags=sorted(request.flags),
-        fingerprint=source.fingerprint,
-        actions=corpus.actions,
-        value_range=corpus.value_range,
-        labels=list(corpus.labels),
-    )
+class SignalStopper(Stopper):
+    """Catches the signals while in use. Before training starts, and on a second Ctrl-C, it exits at once."""
 
+    def __init__(self, max_minutes: float | None) -> None:
+        super().__init__(max_minutes)
+        self._reasons = {signal.SIGTERM: Stop.SIGNAL, signal.SIGUSR1: Stop.SIGNAL, signal.SIGINT: Stop.CTRL_C}
+        self._asked, self._training = Stop.NO, False
 
-def _resumed_config(stored: Config, values: dict[str, Any], source: Source) -> Config:
-    if (source.fingerprint, source.layout) != (stored.fingerprint, stored.layout):
-        raise UserError(
-            f"--data={source.options.data} no longer holds the sequences that this run began with. "
-            "Put them back, or give a new --run with --init_from."
-        )
-    return dataclasses.replace(stored, settings=Settings.pick(values))
+    def __enter__(self) -> Self:
+        self._before = {number: signal.signal(number, self._catch) for number in self._reasons}
+        return self
 
+    def __exit__(self, *_: Any) -> None:
+        for number, handler in self._before.items():
+            signal.signal(number, handler)
 
-def _describe(source: Source) -> str:
-    layout, options = source.layout, source.options
-    shape = (
-        f"{layout.channels} values" if layout.kind == "series" else f"{layout.height}x{layout.width}x{layout.channels}"
-    )
-    count = "endless" if source.corpus.parts[0].endless else f"{len(source.training):,}"
-    return f"Data: {options.dataset}, {count} training clips of {layout.context}+{layout.horizon} frames, {shape}"
+    def start(self) -> None:
+        """Also takes back SIGTERM, which TensorFlow's cluster service claims."""
+        signal.signal(signal.SIGTERM, self._catch)
+        self._training = True
+        super().start()
 
+    def reason(self) -> Stop:
+        """A signal outranks the clock."""
+        return self._asked or super().reason()
 
-def _train(folder: Path, config: Config, source: Source, team: Team, stopper: Stopper) -> Outcome:
-    # These import TensorFlow, which had to be set up first.
-    from foreframe.models.backends.tensorflow.replicas import Replicas
-    from foreframe.models.learner import Learner
-    from foreframe.training.monitor import Monitor
-
-    settings, plan = config.settings, config.settings.run
-    rows = team.rows(plan.batch_size, batches=settings.loss.batches)
-    if settings.model.xla and team.strategy.num_replicas_in_sync > 1:
-        raise UserError("--xla compiles the step of a single device. Drop it when training on several.")
-    resumed = Checkpoints(folder).newest()
-    done = resumed.step if resumed else 0
-    if len(set(team.poll(done))) > 1:
-        raise RunError(f"The workers see different checkpoints in {folder}. It must be on a shared file system.")
-    with team.together():
-        learner = Learner(
-            config.layout,
-            settings.model,
-            settings.loss,
-            settings.optimizer,
-            seed=plan.seed,
-            replicas=Replicas(team.strategy),
-        )
-    count = sum(math.prod(weight.shape) for weight in learner.weights.values())
-    print(f"Model: {settings.model.model} under {settings.loss.objective}, {count:,} parameters")
-    if resumed:
-        resumed.restore(learner.state)
-        print(f"Resuming {folder} from step {done}." if done < plan.steps else f"{folder} is already at step {done}.")
-    elif plan.init_from:
-        _initialise(learner.weights, Path(plan.init_from))
-
-    with team.led():
-        monitor = Monitor(folder, config, source, learner, resumed) if team.chief else None
-    size = plan.batch_size * settings.loss.batches
-    stopper.start()
-    batches: Any = source.batches(start=done, size=size, seed=plan.seed, scaling=config.scaling, rows=rows)
-    with contextlib.closing(batches), contextlib.closing(monitor) if monitor else contextlib.nullcontext():
-        outcome = run_steps(learner, batches, monitor or Silent(), done=done, plan=plan, team=team, stopper=stopper)
-    if outcome.step < plan.steps:
-        print(f"Stopped at step {outcome.step} of {plan.steps} and saved. The same command resumes.")
-    with team.led():
-        if monitor and (outcome.stop in (Stop.NO, Stop.TIME_UP) or outcome.step == plan.steps):
-            monitor.conclude(outcome)
-    return outcome
-
-
-def _initialise(weights: dict[str, Any], parent: Path) -> None:
-    """Takes another run's generator, and its critics too if they fit."""
-    checkpoint = Checkpoints(parent).newest() or Checkpoints(parent).pick("best")
-    generator = {name: weight for name, weight in weights.items() if name.startswith("generator/")}
-    checkpoint.restore(generator)
-    critics = {name: weight for name, weight in weights.items() if name not in generator}
-    if fits := bool(critics) and checkpoint.holds(critics):
-        checkpoint.restore(critics)
-    print(f"Starting from the generator{' and critics' * fits} of {parent} at step {checkpoint.step}.")
+    def _catch(self, number: int, _: FrameType | None) -> None:
+        reason = self._reasons[signal.Signals(number)]
+        if not self._training or self._asked == reason == Stop.CTRL_C:
+            raise SystemExit(reason.status)
+        self._asked = max(self._asked, reason)

@@ -1,6 +1,6 @@
 """Generators, critics and objectives. Each table maps a flag's value to where its class lives.
 
-The tables hold names, not classes, so that flags can be checked without importing TensorFlow.
+The tables hold names, not classes, so that flags can be checked without importing Keras.
 """
 
 GENERATORS = {
@@ -20,7 +20,13 @@ CRITICS = {
 
 OBJECTIVES = {
     "cot": "foreframe.models.objectives.cot:CausalTransport",
-    "mse": "foreframe.models.objectives:SquaredError",
-    "mae": "foreframe.models.objectives:AbsoluteError",
-    "energy": "foreframe.models.objectives:EnergyScore",
+    "mse": "foreframe.models.objectives.pixel:SquaredError",
+    "mae": "foreframe.models.objectives.pixel:AbsoluteError",
+    "energy": "foreframe.models.objectives.pixel:EnergyScore",
 }
+
+
+if __name__ == "models":
+    from foreframe import aliases
+
+    aliases.install(__name__)

@@ -1,57 +1,54 @@
-"""Forecasts of any length from a trained generator: the graph behind predict, evaluate and export."""
+"""Forecasts from a trained generator, in the data's units: whole, or a frame at a time."""
 
+import dataclasses
 import operator
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
-import tensorflow as tf
+from keras import ops
 
-from foreframe.models import noise
+from foreframe.models import backends, noise
 from foreframe.models.generators.base import Generator
-from foreframe.models.rollout import Carry, Rollout
+from foreframe.models.rollout import Carry, Rollout, advance, conditioning_of
 from foreframe.utils.clip import Clip, Tensor
+from foreframe.utils.errors import UserError
 from foreframe.utils.scaling import Scaling
 
 # Rows of a forecast are run together up to about this many pixels, to bound the working memory.
 _PIXELS_AT_ONCE = 32 * 64 * 64
 
 
-def forecast(generator: Generator, clip: Clip, rows: Tensor, *, horizon: Tensor, seed: Tensor) -> Tensor:
-    """One future for each clip: [B,horizon,H,W,C], in the units that the network sees.
-
-    `rows` [B,2] holds each row's clip number and sample number. A frame's noise depends on those, the
-    seed and its lead time alone: not on the batch that it is in, nor on how far the forecast goes.
-    """
-    shape = (1, *generator.noise_shape(*clip.frames.shape[2:4]))
-
-    def noise_at(lead: Tensor) -> Tensor:
-        def for_row(row: Tensor) -> Tensor:
-            return noise.normal(shape, noise.key(seed, noise.FORECAST, row[0], row[1], lead))
-
-        return tf.map_fn(for_row, rows, fn_output_signature=tf.float32)
-
-    def advance(lead: Tensor, carry: Carry, frames: tf.TensorArray) -> Any:
-        after = rollout.next(carry, noise_at(lead), lead=lead)
-        after = tf.nest.map_structure(lambda new, old: tf.ensure_shape(new, old.shape), after, carry)
-        return lead + 1, after, frames.write(lead, after.frame[:, 0])
-
-    rollout = Rollout(generator, clip)
-    first = rollout.first(noise_at(0))
-    frames = tf.TensorArray(tf.float32, size=horizon).write(0, first.frame[:, 0])
-    frames = tf.while_loop(lambda lead, *_: lead < horizon, advance, (1, first, frames), parallel_iterations=1)[2]
-    return tf.transpose(frames.stack(), (1, 0, 2, 3, 4))
-
-
 class Forecaster:
-    """Draws samples for batches of NumPy clips in the data's units, compiling once for each frame size."""
+    """Draws samples for batches of NumPy clips, from the generator's weights as they are at each call."""
 
     def __init__(self, generator: Generator, scaling: Scaling) -> None:
         self.generator, self.scaling = generator, scaling
-        self._graphs: dict[Clip, Any] = {}
+        self.first_frame = backends.active().compile(self._first_frame, generator.weights)
+        self.next_frame = backends.active().compile(self._next_frame, generator.weights)
 
     def __call__(self, clip: Clip, numbers: Sequence[int], *, horizon: int, samples: int, seed: int) -> np.ndarray:
         """[B,samples,horizon,H,W,C]. Only the context is read; `numbers` give each clip its own noise."""
+        context = self.generator.layout.context
+        clip = self.normalised(clip)
+        count, _, *frame = clip.frames.shape
+        at_once = max(1, _PIXELS_AT_ONCE // (frame[0] * frame[1]))
+        futures = np.empty((count * samples, horizon, *frame), "float32")
+        for start in range(0, len(futures), at_once):
+            which, sample = np.divmod(np.arange(start, min(start + at_once, len(futures))), samples)
+            rows = np.stack([np.asarray(numbers)[which], sample], axis=1).astype("int32")
+            chosen = clip.apply(operator.itemgetter(which))
+            carry = self.first_frame(_conditioned_at(chosen, slice(context + 1)), rows, np.int32(seed))
+            frames = [carry.frame]
+            for lead in range(1, horizon):
+                known = [part[:, context + lead, None] for part in conditioning_of(chosen)]
+                carry = self.next_frame(carry, known, rows, np.int32(seed), np.int32(lead))
+                frames.append(carry.frame)
+            drawn = np.concatenate([ops.convert_to_numpy(one) for one in frames], axis=1)
+            futures[start : start + at_once] = self.scaling.restore(drawn)
+        return futures.reshape(count, samples, horizon, *frame)
+
+    def normalised(self, clip: Clip) -> Clip:
+        """A clip's context, and the conditioning that the generator takes, as the network sees them."""
         layout = self.generator.layout
         clip = clip.context(layout.context)
         clip = clip._replace(vectors=clip.vectors if layout.vectors else None, maps=clip.maps if layout.maps else None)
@@ -59,24 +56,79 @@ class Forecaster:
             clip = clip._replace(mask=np.ones_like(clip.frames))
         # A network that never saw gaps is shown the mean in their place.
         clip = self.scaling.normalise(clip)._replace(mask=clip.mask if layout.masked else None)
-        count, _, *frame = clip.frames.shape
-        graph, at_once = self._graph(clip), max(1, _PIXELS_AT_ONCE // (frame[0] * frame[1]))
-        futures = np.empty((count * samples, horizon, *frame), "float32")
-        for start in range(0, len(futures), at_once):
-            which, sample = np.divmod(np.arange(start, min(start + at_once, len(futures))), samples)
-            rows = np.stack([np.asarray(numbers)[which], sample], axis=1).astype("int32")
-            drawn = graph(clip.apply(operator.itemgetter(which)), rows, tf.constant(horizon), tf.constant(seed))
-            futures[start : start + at_once] = self.scaling.restore(drawn.numpy())
-        return futures.reshape(count, samples, horizon, *frame)
+        return clip.apply(lambda part: np.asarray(part, "float32"))
 
-    def _graph(self, clip: Clip) -> Any:
-        spec = clip.apply(lambda part: tf.TensorSpec((None, *part.shape[1:])))
-        if spec not in self._graphs:
+    def _first_frame(self, clip: Clip, rows: Tensor, seed: Tensor) -> Carry:
+        shape = self.generator.noise_shape(*clip.frames.shape[2:4])
+        return Rollout(self.generator, clip).first(noise.for_forecast(shape, rows, seed=seed, lead=0))
 
-            def run(clip: Clip, rows: Tensor, horizon: Tensor, seed: Tensor) -> Tensor:
-                return forecast(self.generator, clip, rows, horizon=horizon, seed=seed)
+    def _next_frame(self, carry: Carry, known: list[Tensor], rows: Tensor, seed: Tensor, lead: Tensor) -> Carry:
+        shape = self.generator.noise_shape(*carry.frame.shape[2:4])
+        return advance(self.generator, carry, noise.for_forecast(shape, rows, seed=seed, lead=lead), known)
 
-            whole = tf.TensorSpec((), tf.int32)
-            traced = tf.function(run, autograph=False)
-            self._graphs[spec] = traced.get_concrete_function(spec, tf.TensorSpec((None, 2), tf.int32), whole, whole)
-        return self._graphs[spec]
+
+def _conditioned_at(clip: Clip, times: slice) -> Clip:
+    vectors, maps = (None if part is None else part[:, times] for part in (clip.vectors, clip.maps))
+    return clip._replace(vectors=vectors, maps=maps)
+
+
+class Forecast:
+    """A forecast in progress, which advances a frame at a time. `copy.copy` makes an independent branch.
+
+    Under the same conditioning, its frames are those of a whole forecast with the same seed.
+    """
+
+    def __init__(self, forecaster: Forecaster, context: Clip, *, samples: int, seed: int) -> None:
+        """`context` has conditioning for its own frames. That of the first may be left out, to repeat the next."""
+        self.lead = 0  # Frames predicted so far.
+        self._forecaster, self._context, self._samples, self._seed = forecaster, context, samples, np.int32(seed)
+        self._rows = np.indices((len(context.frames), samples), "int32").reshape(2, -1).T
+        self._carry: Carry | None = None
+
+    def advance(self, conditioning: np.ndarray | None = None) -> np.ndarray:
+        """The next frame [N,samples,H,W,C], in the data's units.
+
+        A conditioned run needs what leads to that frame: actions [N,A] or [A], or maps [N,H,W,D] or [H,W,D].
+        """
+        forecaster, known = self._forecaster, self._checked(conditioning)
+        if self._carry is None:
+            clip = forecaster.normalised(self._with_next(known)).apply(self._for_each_sample)
+            self._carry = forecaster.first_frame(clip, self._rows, self._seed)
+        else:
+            moments = {name: found for name, found in forecaster.scaling.moments.items() if name != "frames"}
+            known = dataclasses.replace(forecaster.scaling, moments=moments).normalise(known)
+            parts = [self._for_each_sample(part) for part in conditioning_of(known)]
+            self._carry = forecaster.next_frame(self._carry, parts, self._rows, self._seed, np.int32(self.lead))
+        self.lead += 1
+        frames = forecaster.scaling.restore(ops.convert_to_numpy(self._carry.frame))
+        return np.array(frames, "float32").reshape(-1, self._samples, *frames.shape[2:])
+
+    def _for_each_sample(self, part: np.ndarray) -> np.ndarray:
+        return np.repeat(part, self._samples, axis=0)
+
+    def _checked(self, conditioning: np.ndarray | None) -> Clip:
+        """One frame's conditioning, as a clip without frames."""
+        layout, (count, _, height, width, _) = self._forecaster.generator.layout, self._context.frames.shape
+        if not (layout.vectors or layout.maps):
+            if conditioning is not None:
+                raise UserError("The run was trained without conditioning, so `advance` takes none.")
+            return Clip(None)
+        row = (layout.vectors,) if layout.vectors else (height, width, layout.maps)
+        if conditioning is None or np.shape(conditioning) not in (row, (count, *row)):
+            found = "none" if conditioning is None else np.shape(conditioning)
+            raise UserError(f"`advance` needs conditioning of the shape {(count, *row)} or {row}, got {found}.")
+        part = np.broadcast_to(np.asarray(conditioning, "float32"), (count, *row))[:, None]
+        return Clip(None, vectors=part) if layout.vectors else Clip(None, maps=part)
+
+    def _with_next(self, known: Clip) -> Clip:
+        """The context, with conditioning for its own frames and the first predicted one."""
+        length = self._context.frames.shape[1] + 1
+
+        def joined(past: np.ndarray | None, coming: np.ndarray | None) -> np.ndarray | None:
+            if coming is None:
+                return None
+            rows = coming if past is None else np.concatenate([past, coming], axis=1)
+            return rows[:, np.maximum(np.arange(-length, 0) + rows.shape[1], 0)]
+
+        context = self._context
+        return context._replace(vectors=joined(context.vectors, known.vectors), maps=joined(context.maps, known.maps))

@@ -1,21 +1,26 @@
-"""Networks, objective and optimisers, behind the one method that the training loop calls."""
+"""The training step, as a pure function of state, clip and step number, and the variables that it runs on."""
 
-import pkgutil
-from collections.abc import Callable
+from collections.abc import Mapping
+from typing import Any
 
 import keras
-import tensorflow as tf
+from keras import ops
 
-from foreframe.models import OBJECTIVES, noise
-from foreframe.models.backends.tensorflow.replicas import Replicas
+from foreframe.models import backends, components
+from foreframe.models.backends.base import Replicas, Tensors
 from foreframe.models.layers import named_weights
-from foreframe.models.objectives import Comparison, Objective
-from foreframe.models.optimizer import Adam, assign
-from foreframe.models.options import LossOptions, ModelOptions, OptimizerOptions
-from foreframe.models.rollout import Rollout, build_generator
+from foreframe.models.objectives import Batch, Comparison, Loss, Objective
+from foreframe.models.optimizer import Adam
+from foreframe.models.options import LossOptions, ModelOptions, OptimizerOptions, Term
+from foreframe.models.rollout import build_generator
 from foreframe.utils.clip import Clip, Layout, Tensor
+from foreframe.utils.errors import UserError
 from foreframe.utils.schedules import WarmUp
 from foreframe.utils.smoothing import KernelSmoothing, annealed_sigma
+
+# In the step's state but in no checkpoint: 1 once a step has failed, which makes all later ones do nothing.
+# So the host need not look at one step before it starts the next.
+_HALTED = "halted"
 
 
 class Learner:
@@ -30,14 +35,17 @@ class Learner:
         *,
         seed: int,
         replicas: Replicas | None = None,
+        extra: Mapping[str, Any] | None = None,
     ) -> None:
-        self._layout, self._networks, self._loss, self._seed = layout, networks, loss, seed
-        self._replicas = replicas or Replicas()
+        """`extra` holds the flags that the generator and the objectives declare for themselves."""
+        self._loss, self._seed = loss, seed
+        self.replicas = replicas or backends.active().replicas()
         self.smoothing = KernelSmoothing(
             loss.kernel,
             temporal_radius=loss.temporal_radius,
             spatial_radius=loss.spatial_radius,
             past_only=loss.past_only,
+            matmul=backends.active().exact_matmul,
         )
         self._schedule = WarmUp(
             optimizer.lr,
@@ -49,106 +57,141 @@ class Learner:
             cosine=optimizer.lr_cosine,
         )
         keras.utils.set_random_seed(seed)
-        with self._replicas.strategy.scope():
-            self.generator = build_generator(layout, networks)
-            self._objectives: list[Objective] = [
-                pkgutil.resolve_name(OBJECTIVES[term])(layout, loss, networks) for term in loss.terms
-            ]
-            players = {"generator": named_weights(self.generator, "generator"), "critics": {}}
-            for objective in self._objectives:
-                for name, critic in objective.critics.items():
-                    players["critics"] |= named_weights(critic, f"critic_{name}")
+        with self.replicas.scope():
+            self.generator = build_generator(layout, networks, extra)
+            self._objectives: dict[Term, Objective] = {}
+            for term in loss.weighted_terms:
+                kind = components.objective_class(term.name)
+                self._objectives[term] = kind(layout, components.own_options(kind, loss, extra), networks)
+            generator, critics = named_weights(self.generator, "generator"), self._critic_weights(layout)
+            if not any(weight.trainable for weight in generator.values()):
+                raise UserError(f"--model={networks.model} has no weights to train.")
             scaling = networks.precision == "mixed_float16"
-            self._optimizers = {
-                player: Adam(weights, optimizer, loss_scaling=scaling) for player, weights in players.items() if weights
-            }
-        self.weights = {name: w.value for weights in players.values() for name, w in weights.items()}
-        self.state: dict[str, tf.Variable] = self.weights | {
-            f"adam_{player}/{name}": variable
-            for player, adam in self._optimizers.items()
-            for name, variable in adam.state.items()
-        }
-        self.compiled_step = tf.function(
-            lambda clip, step: self._replicas.run(self._step, clip, step),
-            jit_compile=networks.xla or None,
-            autograph=False,
-        )
+            self._adam = Adam(generator, optimizer, loss_scaling=scaling, prefix="adam_generator")
+            self._critic_adam = None
+            if critics:
+                self._critic_adam = Adam(critics, optimizer, loss_scaling=scaling, prefix="adam_critics")
+            self._halted = keras.Variable(0.0, dtype="float32", trainable=False)
+
+        self.weights: dict[str, keras.Variable] = generator | critics
+        self.state = self.weights | self._adam.variables | (self._critic_adam.variables if self._critic_adam else {})
+        self._run = self.replicas.compile_step(self.step, self.state | {_HALTED: self._halted}, xla=networks.xla)
+
+    def _critic_weights(self, layout: Layout) -> dict[str, keras.Variable]:
+        weights: dict[str, keras.Variable] = {}
+        for objective in self._objectives.values():
+            for name, critic in objective.critics.items():
+                if not critic.weights:  # Stock Keras layers make theirs when they are first called.
+                    critic(
+                        ops.zeros((1, layout.context + layout.horizon, layout.height, layout.width, layout.channels))
+                    )
+                found = named_weights(critic, f"critic_{name}")
+                if found.keys() & weights.keys():
+                    raise UserError(f"Two terms of --objective have a critic called {name!r}. Rename one.")
+                weights |= found
+        return weights
+
+    def launch(self, placed: Any, step: int) -> "Launched":
+        """Starts step number `step` (from 1) on a batch from `replicas.place`, without waiting for its end."""
+        return Launched(step, self._run(placed, step), self.replicas)
 
     def update(self, clip: Clip, step: int) -> dict[str, float]:
-        """Takes step number `step` (from 1) on this process's rows of the batch.
+        """Takes a step on this process's rows of a NumPy batch, waits for it, and returns its metrics.
 
-        Raises FloatingPointError, with the weights as they were, if a loss or gradient is not finite.
+        Raises FloatingPointError, with the state as it was, if a loss or gradient is not finite.
         """
-        healthy, metrics = self.compiled_step(clip, tf.constant(step, tf.int32))
-        if not healthy:
+        launched = self.launch(self.replicas.place(clip), step)
+        if not launched.succeeded():
+            self._halted.assign(0.0)
             raise FloatingPointError(f"The loss or its gradient is not finite at step {step}")
-        return {name: float(value) for name, value in metrics.items()}
+        return launched.metrics()
 
     def sigma(self, step: Tensor) -> Tensor:
+        """The width of the smoothing at a step."""
         loss = self._loss
         initial = 0.0 if loss.kernel == "none" else loss.init_sigma
         return annealed_sigma(step, initial=initial, rate=loss.sigma_decay_rate, period=loss.sigma_decay_steps)
 
-    def _step(self, clip: Clip, step: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
-        rate, sigma = self._schedule(step - 1), self.sigma(step)
-        adam, critics = self._optimizers["generator"], self._optimizers.get("critics")
-        real = self.smoothing(clip.frames, sigma, clip.mask)
-        metrics: dict[str, Tensor] = {}
-        healthy = tf.constant(True)
+    def step(self, state: Tensors, clip: Clip, number: Tensor) -> tuple[Tensors, Tensors]:
+        """The next state and the step's metrics. `state` has a tensor for each name of `self.state`.
 
-        with tf.GradientTape(watch_accessed_variables=False) as tape:
-            tape.watch(adam.weights)
-            # The critics' update leaves the generator alone, so both players can share its encoder pass.
-            rollout = Rollout(self.generator, clip, teacher_forced=self._networks.teacher_forcing)
+        The critics, if any, take their update first. If either player's fails, the state is returned unchanged.
+        """
+        rate, sigma = self._schedule(number - 1), self.sigma(number)
 
-            def draw(number: int) -> Tensor:
-                future = rollout.draw(self._noise(clip, step, number))
-                whole = tf.concat([clip.frames[:, : self._layout.context], future], axis=1)
-                return self.smoothing(whole, sigma, clip.mask)
+        def generator_loss(state: Tensors) -> tuple[Tensor, Any]:
+            batch = Batch(
+                self.generator,
+                clip,
+                step=number,
+                seed=self._seed,
+                samples=max(objective.samples for objective in self._objectives.values()),
+                smoothing=self.smoothing,
+                sigma=sigma,
+                replicas=self.replicas,
+            )
+            changed, healthy, critic_metrics = {}, ops.convert_to_tensor(True), {}
+            if self._critic_adam:
+                with self._bound(state):
+                    clips = batch.comparison_for_critics(shared=self._loss.shared_pass)
+                changed, healthy, critic_metrics = backends.active().without_gradient(
+                    lambda: self._update_critics(state, clips, rate)
+                )
+            with self._bound(state | changed):
+                loss = _weighted_sum(
+                    {t: objective.loss(self.generator, batch) for t, objective in self._objectives.items()}
+                )
+            return loss.value, (changed, healthy, critic_metrics | {"loss": loss.value} | loss.metrics)
 
-            samples = max(objective.samples for objective in self._objectives)
-            fakes = [draw(number) for number in range(samples)]
-            if critics:
-                with tape.stop_recording():
-                    restore = self._snapshot(critics)
-                    shown = fakes[0] if self._loss.shared_pass else draw(samples)
-                    healthy, metrics = self._update_critics(critics, real, shown, rate=rate)
-            clips = Comparison(real, fakes, self._replicas.gather)
-            losses = [objective.generator_loss(clips) for objective in self._objectives]
-            # A failure of the critics must keep the generator from moving too.
-            loss = tf.add_n([loss.value for loss in losses]) + tf.where(healthy, 0.0, float("nan"))
+        gradient, (changed, critics_healthy, metrics) = self._adam.gradient(generator_loss, state, self.replicas)
+        healthy = gradient.healthy & critics_healthy & ops.equal(state.get(_HALTED, 0.0), 0.0)
+        changed = {name: ops.where(healthy, value, state[name]) for name, value in changed.items()}
+        changed |= self._adam.update(state, gradient, rate=rate, allowed=healthy)
+        halted = {_HALTED: 1 - ops.cast(healthy, "float32")}
 
-        healthy, norm = adam.minimise(loss, tape, rate=rate, replicas=self._replicas)
-        if critics:
-            tf.cond(healthy, lambda: None, restore)
-        metrics |= {"loss": loss} | {name: value for part in losses for name, value in part.metrics.items()}
-        metrics = dict(zip(metrics, self._replicas.mean(list(metrics.values())), strict=True))
-        return healthy, metrics | {"lr": rate, "sigma": sigma, "gradient_norm": norm}
+        names = sorted(metrics)
+        means = self.replicas.mean([ops.cast(metrics[name], "float32") for name in names])
+        metrics = dict(zip(names, means, strict=True)) | {"lr": rate, "sigma": sigma, "gradient_norm": gradient.norm}
+        return state | changed | halted, metrics | halted
 
-    def _update_critics(
-        self, adam: Adam, real: Tensor, fake: Tensor, *, rate: Tensor
-    ) -> tuple[Tensor, dict[str, Tensor]]:
-        clips = Comparison(real, [tf.stop_gradient(fake)], self._replicas.gather)
-        with tf.GradientTape(watch_accessed_variables=False) as tape:
-            tape.watch(adam.weights)
-            losses = [objective.critic_loss(clips) for objective in self._objectives if objective.critics]
-            loss = tf.add_n([loss.value for loss in losses])
-        update = adam.minimise(loss, tape, rate=rate, replicas=self._replicas)
-        return update.healthy, {name: value for part in losses for name, value in part.metrics.items()}
+    def _update_critics(self, state: Tensors, clips: Comparison, rate: Tensor) -> tuple[Tensors, Tensor, Tensors]:
+        """The critics' new weights and optimiser state, whether the run can go on, and their metrics."""
+        assert self._critic_adam
 
-    def _noise(self, clip: Clip, step: Tensor, number: int) -> Tensor:
-        """Drawn for the global batch, so that a clip gets the same noise on whichever device it lands."""
-        rows, _, height, width, _ = clip.frames.shape
-        shape = (rows * self._replicas.count, self._layout.horizon, *self.generator.noise_shape(height, width))
-        return self._replicas.share(noise.normal(shape, noise.key(self._seed, noise.TRAINING, step, number)))
+        def critic_loss(state: Tensors) -> tuple[Tensor, Tensors]:
+            with self._bound(state):
+                losses = [one.critic_loss(clips) for one in self._objectives.values() if one.critics]
+            metrics = {name: value for loss in losses for name, value in loss.metrics.items()}
+            return sum(loss.value for loss in losses), metrics
 
-    @staticmethod
-    def _snapshot(adam: Adam) -> Callable[[], None]:
-        """Returns a function that puts a player back as it is now."""
-        saved = [(variable, tf.identity(variable)) for variable in (*adam.weights, *adam.state.values())]
+        gradient, metrics = self._critic_adam.gradient(critic_loss, state, self.replicas)
+        changed = self._critic_adam.update(state, gradient, rate=rate, allowed=gradient.healthy)
+        return changed, gradient.healthy, metrics
 
-        def restore() -> None:
-            for variable, value in saved:
-                assign(variable, value)
+    def _bound(self, state: Tensors) -> keras.StatelessScope:
+        """Within this scope the networks compute with the weights of `state`."""
+        return keras.StatelessScope([(weight, state[name]) for name, weight in self.weights.items()])
 
-        return restore
+
+def _weighted_sum(losses: Mapping[Term, Loss]) -> Loss:
+    metrics = {name: value for loss in losses.values() for name, value in loss.metrics.items()}
+    return Loss(sum(term.weight * ops.cast(loss.value, "float32") for term, loss in losses.items()), metrics)
+
+
+class Launched:
+    """A step that may still be running. `succeeded` and `metrics` wait for it."""
+
+    def __init__(self, step: int, report: Tensors, replicas: Replicas) -> None:
+        self.step, self._report, self._replicas = step, report, replicas
+
+    def is_ready(self) -> bool:
+        """Whether the step is known to have ended."""
+        return self._replicas.is_ready(self._report[_HALTED])
+
+    def succeeded(self) -> bool:
+        """False if this step, or one before it, met a loss or gradient that was not finite."""
+        return not float(self._report[_HALTED])
+
+    def metrics(self) -> dict[str, float]:
+        """The loss, the objectives' own figures, and the step's learning rate, sigma and gradient norm."""
+        return {name: float(value) for name, value in self._report.items() if name != _HALTED}

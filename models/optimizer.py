@@ -1,16 +1,17 @@
-"""Adam for one player, which applies a gradient only when it is finite.
+"""Adam for one player, as a pure function that leaves the state alone when a gradient is not finite.
 
-It follows `keras.optimizers.Adam` in a single fused pass over each weight, and clips after the
-replicas' gradients are averaged, so that the number of devices does not change the update.
+It follows `keras.optimizers.Adam`, but clips after the replicas' gradients are averaged, so that the number
+of devices does not change the update. It never branches on a value, which would make the host wait.
 """
 
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
 import keras
-import tensorflow as tf
+from keras import ops
 
-from foreframe.models.backends.tensorflow.replicas import Replicas
+from foreframe.models import backends
+from foreframe.models.backends.base import Replicas, Tensors
 from foreframe.models.options import OptimizerOptions
 from foreframe.utils.clip import Tensor
 
@@ -19,58 +20,108 @@ _FIRST_SCALE = 2.0**10
 _STEPS_BEFORE_DOUBLING = 2000
 
 
-class Update(NamedTuple):
+class Gradient(NamedTuple):
+    """A player's gradient, averaged over the replicas."""
+
+    scaled: Tensors  # By weight, still multiplied by the loss scale.
+    norm: Tensor
+    finite: Tensor  # Whether it can be applied.
     healthy: Tensor  # False when the run cannot go on.
-    gradient_norm: Tensor
 
 
 class Adam:
-    """With `loss_scaling`, an overflowing gradient skips its step and halves the scale."""
+    """With `loss_scaling`, an overflowing gradient skips its step and halves the scale.
+
+    Its methods take the learner's whole state, in which `variables` gives the names of its own part.
+    """
 
     def __init__(
-        self, weights: Mapping[str, keras.Variable], options: OptimizerOptions, *, loss_scaling: bool = False
+        self,
+        weights: Mapping[str, keras.Variable],
+        options: OptimizerOptions,
+        *,
+        loss_scaling: bool = False,
+        prefix: str = "adam",
     ) -> None:
-        self._options, self._loss_scaling = options, loss_scaling
-        self.weights = [weight.value for weight in weights.values()]
-        self._means = [tf.Variable(tf.zeros(weight.shape), trainable=False) for weight in self.weights]
-        self._squares = [tf.Variable(tf.zeros(weight.shape), trainable=False) for weight in self.weights]
-        self._updates = tf.Variable(0, dtype=tf.int64, trainable=False)
-        self._scale = tf.Variable(_FIRST_SCALE, trainable=False)
-        self.state = {
-            "updates": self._updates,
-            "loss_scale": self._scale,
-            **{f"mean/{name}": mean for name, mean in zip(weights, self._means, strict=True)},
-            **{f"square/{name}": square for name, square in zip(weights, self._squares, strict=True)},
+        self._options, self._loss_scaling, self._prefix = options, loss_scaling, prefix
+        self.trained = [name for name, weight in weights.items() if weight.trainable]
+        self._updates, self._scale = f"{prefix}/updates", f"{prefix}/loss_scale"
+        self.variables = {
+            self._updates: keras.Variable(0, dtype=backends.active().counter_dtype, trainable=False),
+            self._scale: keras.Variable(_FIRST_SCALE, dtype="float32", trainable=False),
         }
+        for moment in ("mean", "square"):
+            for name in self.trained:
+                zeros = keras.Variable("zeros", weights[name].shape, "float32", trainable=False)
+                self.variables[f"{prefix}/{moment}/{name}"] = zeros
 
-    def minimise(self, loss: Tensor, tape: tf.GradientTape, *, rate: Tensor, replicas: Replicas) -> Update:
-        """Takes one step down the mean over replicas of `loss`."""
-        scale = tf.identity(self._scale) if self._loss_scaling else tf.constant(1.0)
-        gradients = tape.gradient(loss, self.weights, scale, tf.UnconnectedGradients.ZERO)
-        loss, *gradients = replicas.mean([loss, *gradients])
-        norm = tf.linalg.global_norm(gradients) / scale
-        if self._loss_scaling or self._options.clip_norm:
-            limit = tf.minimum(1.0, self._options.clip_norm / norm) if self._options.clip_norm else 1.0
-            gradients = [gradient * (limit / scale) for gradient in gradients]
-        finite = tf.math.is_finite(loss) & tf.math.is_finite(norm)
-        tf.cond(finite, lambda: self._apply(gradients, rate), lambda: None)
-        if not self._loss_scaling:
-            return Update(finite, norm)
-        growth = tf.where(self._updates % _STEPS_BEFORE_DOUBLING == 0, 2.0, 1.0)
-        assign(self._scale, scale * tf.where(finite, growth, 0.5))
-        return Update(tf.math.is_finite(loss) & (finite | (scale > 1 / _FIRST_SCALE)), norm)
+    def gradient(
+        self, function: Callable[[Tensors], tuple[Tensor, Any]], state: Tensors, replicas: Replicas
+    ) -> tuple[Gradient, Any]:
+        """Differentiates `function(state)`, which returns a loss and anything else, for this player's weights."""
+        scale = state[self._scale] if self._loss_scaling else 1.0
 
-    def _apply(self, gradients: Sequence[Tensor], rate: Tensor) -> None:
-        updates = self._updates + 1
-        assign(self._updates, updates)
-        beta_1, beta_2, count = self._options.beta_1, self._options.beta_2, tf.cast(updates, tf.float32)
-        shared = {"beta1": beta_1, "beta2": beta_2, "beta1_power": beta_1**count, "beta2_power": beta_2**count}
-        for weight, mean, square, gradient in zip(self.weights, self._means, self._squares, gradients, strict=True):
-            tf.raw_ops.ResourceApplyAdam(
-                var=weight.handle, m=mean.handle, v=square.handle, grad=gradient, lr=rate, epsilon=_EPSILON, **shared
-            )  # fmt: skip
+        def scaled_loss(weights: Tensors) -> tuple[Tensor, Any]:
+            loss, rest = function(state | weights)
+            return loss * scale, (loss, rest)
+
+        found, (loss, rest) = backends.active().gradient(scaled_loss, {name: state[name] for name in self.trained})
+        loss, *gradients = replicas.mean([loss, *(found[name] for name in self.trained)])
+        norm = _global_norm(gradients) / scale
+        finite = healthy = ops.isfinite(loss) & ops.isfinite(norm)
+        if self._loss_scaling:
+            healthy = ops.isfinite(loss) & (finite | (scale > 1 / _FIRST_SCALE))
+        return Gradient(dict(zip(self.trained, gradients, strict=True)), norm, finite, healthy), rest
+
+    def update(self, state: Tensors, gradient: Gradient, *, rate: Tensor, allowed: Tensor) -> Tensors:
+        """The new values of this player's weights and `variables`: the old ones, unless the step is `allowed`."""
+        options, applied = self._options, allowed & gradient.finite
+        scale, updates = state[self._scale], state[self._updates]
+        count = ops.cast(updates + 1, "float32")
+        factor = 1 / scale if self._loss_scaling else ops.ones_like(scale)
+        if options.clip_norm:
+            factor = factor * ops.minimum(1.0, options.clip_norm / gradient.norm)
+        rate = rate * ops.sqrt(1 - ops.power(options.beta_2, count)) / (1 - ops.power(options.beta_1, count))
+
+        keys = [(name, f"{self._prefix}/mean/{name}", f"{self._prefix}/square/{name}") for name in self.trained]
+        before = [_Slots(*(state[key] for key in triple)) for triple in keys]
+        gradients = [gradient.scaled[name] for name in self.trained]
+        after = _adam(before, gradients, factor, rate, applied, beta_1=options.beta_1, beta_2=options.beta_2)
+        new = {key: value for pair in zip(keys, after, strict=True) for key, value in zip(*pair, strict=True)}
+
+        updates = updates + ops.cast(applied, updates.dtype)
+        if self._loss_scaling:
+            growth = ops.where(ops.equal(updates % _STEPS_BEFORE_DOUBLING, 0), 2.0, 1.0)
+            scale = ops.where(allowed, scale * ops.where(gradient.finite, growth, 0.5), scale)
+        return new | {self._updates: updates, self._scale: scale}
 
 
-def assign(variable: tf.Variable, value: Tensor) -> None:
-    """Sets this replica's copy alone. Every replica holds the same value, so none need wait for another."""
-    tf.raw_ops.AssignVariableOp(resource=variable.handle, value=value)
+class _Slots(NamedTuple):
+    weight: Tensor
+    mean: Tensor
+    square: Tensor
+
+
+def _global_norm(gradients: list[Tensor]) -> Tensor:
+    return ops.sqrt(sum(ops.sum(ops.square(gradient)) for gradient in gradients))
+
+
+@backends.fused
+def _adam(
+    slots: list[_Slots],
+    gradients: list[Tensor],
+    factor: Tensor,
+    rate: Tensor,
+    applied: Tensor,
+    *,
+    beta_1: float,
+    beta_2: float,
+) -> list[_Slots]:
+    updated = []
+    for old, gradient in zip(slots, gradients, strict=True):
+        gradient = gradient * factor
+        mean = ops.where(applied, old.mean + (gradient - old.mean) * (1 - beta_1), old.mean)
+        square = ops.where(applied, old.square + (ops.square(gradient) - old.square) * (1 - beta_2), old.square)
+        weight = ops.where(applied, old.weight - rate * mean / (ops.sqrt(square) + _EPSILON), old.weight)
+        updated.append(_Slots(weight, mean, square))
+    return updated

@@ -1,65 +1,112 @@
 """The settings of networks, objectives and optimisers."""
 
 import dataclasses
+import math
+import re
+from typing import NamedTuple
 
 from foreframe.models import CRITICS, GENERATORS, OBJECTIVES
 from foreframe.utils.errors import UserError
 from foreframe.utils.options import Options, option
+
+IMPORT_PATH = r"[\w.]+:[\w.<>]+"  # package.module:Class
+_TERM = re.compile(
+    rf"(?:(?P<weight>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[-+]?[0-9]+)?)\*)?(?P<name>{IMPORT_PATH}|\w+)(?:\+(?=.)|$)",
+    re.IGNORECASE,
+)
+_COT = {"objective": ["cot"]}
+_SMOOTHED = {"kernel": ["1d", "2d", "3d"]}
+_SMOOTHED_IN_TIME = {"kernel": ["1d", "3d"]}
+_SMOOTHED_IN_SPACE = {"kernel": ["2d", "3d"]}
+
+
+class Term(NamedTuple):
+    """One part of the sum that --objective holds."""
+
+    name: str
+    weight: float
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class ModelOptions(Options):
     """Networks"""
 
-    model: str = option("warp", "The generator.", choices=GENERATORS)
+    model: str = option("warp", f"The generator: {', '.join(GENERATORS)}, or your own as package.module:Class.")
     # Layer normalisation over a single channel would make the generator a constant.
     g_filter_size: int = option(8, "Generator width: channel counts are multiples of it.", low=2, high=128)
     z_channels: int = option(4, "Channels of the noise that each frame is drawn with.", low=1, high=1024)
-    objects: int = option(2, "sprites: how many objects to follow.", low=1, high=16)
+    objects: int = option(2, "How many objects to follow.", low=1, high=16, needs={"model": ["sprites"]})
     teacher_forcing: bool = option(False, "Train on real frames, not on the generator's own.")
-    critic: str = option("small", "The two critics; conv_lstm is the published one.", choices=CRITICS)
-    d_filter_size: int = option(8, "Critic width.", low=1, high=128)
-    d_state_size: int = option(8, "Outputs of a critic for each frame (J).", low=1, high=1024)
+    critic: str = option("small", "The two critics; conv_lstm is the published one.", choices=CRITICS, needs=_COT)
+    d_filter_size: int = option(8, "Critic width.", low=1, high=128, needs=_COT)
+    d_state_size: int = option(8, "Outputs of a critic for each frame (J).", low=1, high=1024, needs=_COT)
     precision: str = option(
         "float32", "Arithmetic of the networks.", choices=("float32", "mixed_bfloat16", "mixed_float16")
     )
-    recompute: bool = option(False, "Save memory by computing each layer again for its gradient.")
-    xla: bool = option(False, "Compile the whole step with XLA. For one GPU; far slower on a CPU.")
+    recompute: bool = option(False, "Save memory by computing each layer again for its gradient.", free=True)
+    xla: bool = option(False, "Have TensorFlow compile the whole step, as JAX does. For one GPU; far slower on a CPU.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.model not in GENERATORS and not re.fullmatch(IMPORT_PATH, self.model):
+            raise UserError(
+                f"--model must be one of {', '.join(GENERATORS)}, or package.module:Class, got {self.model!r}."
+            )
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class LossOptions(Options):
     """Objective and smoothing"""
 
-    objective: str = option("cot", f"One of {', '.join(OBJECTIVES)}, or a sum such as cot+mse.")
-    energy_samples: int = option(2, "energy: futures drawn for each context.", low=2, high=16)
-    cot_weight: float = option(1.0, "Weight of cot in the generator's loss.", above=0)
-    sinkhorn_eps: float = option(0.8, "Entropic regularisation (epsilon).", above=0)
-    sinkhorn_l: int = option(100, "Sinkhorn iterations (L).", low=1, high=10_000)
-    scaling_coef: float = option(15.0, "Costs and the penalty are divided by this.", above=0)
-    reg_penalty: float = option(1.0, "Weight of the martingale penalty (lambda).", low=0)
-    mixed_sinkhorn: bool = option(False, "Use the mixed divergence, which reads two batches a step.")
-    bi_causal: bool = option(False, "Use the bi-causal cost.")
-    shared_pass: bool = option(False, "Critics and generator learn from one generator pass: faster.")
+    objective: str = option(
+        "cot", f"One of {', '.join(OBJECTIVES)}, your own as package.module:Class, or a sum such as mse+0.1*mae."
+    )
+    energy_samples: int = option(2, "Futures drawn for each context.", low=2, high=16, needs={"objective": ["energy"]})
+    cot_weight: float = option(1.0, "Weight of cot in the generator's loss.", above=0, needs=_COT)
+    sinkhorn_eps: float = option(0.8, "Entropic regularisation (epsilon).", above=0, needs=_COT)
+    sinkhorn_l: int = option(100, "Sinkhorn iterations (L).", low=1, high=10_000, needs=_COT)
+    scaling_coef: float = option(15.0, "Costs and the penalty are divided by this.", above=0, needs=_COT)
+    reg_penalty: float = option(1.0, "Weight of the martingale penalty (lambda).", low=0, needs=_COT)
+    mixed_sinkhorn: bool = option(False, "Use the mixed divergence, which reads two batches a step.", needs=_COT)
+    bi_causal: bool = option(False, "Use the bi-causal cost.", needs=_COT)
+    shared_pass: bool = option(False, "Critics and generator learn from one generator pass: faster.", needs=_COT)
     kernel: str = option("none", "Smooth time, space or both.", choices=("none", "1d", "2d", "3d"))
-    past_only: bool = option(False, "Smooth time with earlier frames alone.")
-    init_sigma: float = option(5.0, "Width of the smoothing at the start; 0 is no blur.", low=0)
-    sigma_decay_rate: float = option(0.975, "Sigma's factor per period; 1 keeps it fixed.", above=0, high=1)
-    sigma_decay_steps: int = option(500, "Steps in that period.", low=1)
-    temporal_radius: int = option(3, "Frames to each side that smoothing reaches.", low=0, high=64)
-    spatial_radius: int = option(3, "Pixels to each side that smoothing reaches.", low=0, high=64)
+    past_only: bool = option(False, "Smooth time with earlier frames alone.", needs=_SMOOTHED_IN_TIME)
+    init_sigma: float = option(5.0, "Width of the smoothing at the start; 0 is no blur.", low=0, needs=_SMOOTHED)
+    sigma_decay_rate: float = option(
+        0.975, "Sigma's factor per period; 1 keeps it fixed.", above=0, high=1, needs=_SMOOTHED
+    )
+    sigma_decay_steps: int = option(500, "Steps in that period.", low=1, needs=_SMOOTHED)
+    temporal_radius: int = option(
+        3, "Frames to each side that smoothing reaches.", low=0, high=64, needs=_SMOOTHED_IN_TIME
+    )
+    spatial_radius: int = option(
+        3, "Pixels to each side that smoothing reaches.", low=0, high=64, needs=_SMOOTHED_IN_SPACE
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not set(self.terms) <= OBJECTIVES.keys() or len(set(self.terms)) < len(self.terms):
+        known = all(name in OBJECTIVES or ":" in name for name in self.terms)
+        positive = all(0 < term.weight < math.inf for term in self.weighted_terms)
+        if not (self.terms and known and positive) or len(set(self.terms)) < len(self.terms):
             raise UserError(
-                f"--objective must be one of {', '.join(OBJECTIVES)}, or different ones joined by +, "
-                f"got {self.objective!r}."
+                f"--objective must be one of {', '.join(OBJECTIVES)} or package.module:Class, or different ones joined "
+                f"by +, each with a positive weight if you like (mse+0.1*mae), got {self.objective!r}."
             )
 
     @property
+    def weighted_terms(self) -> list[Term]:
+        """The parts of the objective, or none if it is not a well-formed sum."""
+        text = self.objective.replace(" ", "")
+        matches = list(_TERM.finditer(text))
+        if "".join(match[0] for match in matches) != text:
+            return []
+        return [Term(match["name"], float(match["weight"] or 1)) for match in matches]
+
+    @property
     def terms(self) -> list[str]:
-        return self.objective.split("+")
+        """The names of the objective's parts."""
+        return [term.name for term in self.weighted_terms]
 
     @property
     def batches(self) -> int:

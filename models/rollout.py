@@ -1,19 +1,40 @@
 """The one way that a generator is run forward in time, for training and for forecasts alike."""
 
-import pkgutil
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from keras import ops
 
-from foreframe.models import GENERATORS
+from foreframe.models import backends, components
 from foreframe.models.generators.base import Generator
 from foreframe.models.layers import spread
 from foreframe.models.options import ModelOptions
 from foreframe.utils.clip import Clip, Layout, Tensor
 
 
-def build_generator(layout: Layout, options: ModelOptions) -> Generator:
-    return pkgutil.resolve_name(GENERATORS[options.model])(layout, options)
+def build_generator(layout: Layout, options: ModelOptions, extra: Mapping[str, Any] | None = None) -> Generator:
+    """The generator that `options` names, with all its weights made. `extra` holds the flags that it declares."""
+    kind = components.generator_class(options.model)
+    generator = kind(layout, components.own_options(kind, options, extra))
+    # Foreframe's own generators make their weights on construction, and a trial run would only cost time.
+    if not kind.__module__.startswith("foreframe."):
+        _run_once(generator)
+    return generator
+
+
+def _run_once(generator: Generator) -> None:
+    """Stock Keras layers make their weights when they are first called."""
+    layout = generator.layout
+    size, length = (layout.height, layout.width), layout.context + 1
+    frames = ops.zeros((1, layout.context, *size, layout.channels))
+    clip = Clip(
+        frames,
+        ops.ones_like(frames) if layout.masked else None,
+        ops.zeros((1, length, layout.vectors)) if layout.vectors else None,
+        ops.zeros((1, length, *size, layout.maps)) if layout.maps else None,
+    )
+    with backends.plain():
+        Rollout(generator, clip).first(ops.zeros((1, 1, *generator.noise_shape(*size))))
 
 
 class Carry(NamedTuple):
@@ -22,10 +43,37 @@ class Carry(NamedTuple):
     frame: Tensor  # [B,1,H,W,C], the newest prediction
     encoder: Any
     decoder: Any
+    features: Any = ()  # An open-loop generator's, of the context.
+    covered: Tensor | None = None  # [B,1,H,W,C], where the context had data
+    conditioning: Any = ()  # Of the newest prediction, as `conditioning_of` gives it.
+
+
+def conditioning_of(clip: Clip) -> list[Tensor]:
+    """Vectors as [B,T,1,1,A] and maps as [B,T,H,W,D], whichever the clip has."""
+    vectors = None if clip.vectors is None else clip.vectors[:, :, None, None]
+    return [part for part in (vectors, clip.maps) if part is not None]
+
+
+def encoder_inputs(frames: Tensor, mask: Tensor | None, conditioning: list[Tensor]) -> Tensor:
+    """Joins frames [B,T,H,W,C] on channels with their mask, and with conditioning for them and the next."""
+    parts = [frames] if mask is None else [ops.where(mask > 0, frames, 0.0), mask]
+    return ops.concatenate(parts + [spread(part, frames) for part in conditioning], axis=-1)
+
+
+def advance(generator: Generator, carry: Carry, noise: Tensor, conditioning: list[Tensor]) -> Carry:
+    """Predicts one more frame, from noise [B,1,...] and that frame's own conditioning, which may be any."""
+    if generator.open_loop:
+        features, encoder = [*carry.features, *conditioning], carry.encoder
+    else:
+        # Generated frames are fed back only where the context had data: no loss shapes them elsewhere.
+        inputs = encoder_inputs(carry.frame, carry.covered, [*carry.conditioning, *conditioning])
+        features, encoder = generator.encode(inputs, carry.encoder)
+    frame, decoder = generator.decode(features, noise, carry.decoder)
+    return carry._replace(frame=frame, encoder=encoder, decoder=decoder, conditioning=list(conditioning))
 
 
 class Rollout:
-    """Reads a clip once, and then draws any number of futures from it.
+    """Reads a clip once, and then draws any number of futures from it, under the clip's own conditioning.
 
     Unless `teacher_forced`, frames after the context are cut off before anything is computed.
     """
@@ -34,49 +82,40 @@ class Rollout:
         self._generator, self._context = generator, generator.layout.context
         self._teacher_forced = teacher_forced
         self._clip = clip = clip.context(-1 if teacher_forced else self._context)
-        # Generated frames are fed back only where the context had data: no loss shapes them elsewhere.
         self._covered = None if clip.mask is None else ops.max(clip.mask, axis=1, keepdims=True)
-        features, self._encoder = generator.encode(self._inputs(clip.frames, clip.mask, start=0), None)
-        wanted = clip.frames.shape[1] - self._context + 1
+        count = clip.frames.shape[1]
+        inputs = encoder_inputs(clip.frames, clip.mask, self._conditioning(0, count) + self._conditioning(1, count))
+        features, self._encoder = generator.encode(inputs, None)
+        wanted = count - self._context + 1
         self._features = [feature if feature.shape[1] == wanted else feature[:, -wanted:] for feature in features]
 
     def draw(self, noise: Tensor) -> Tensor:
         """One future: noise [B,horizon,...] -> frames [B,horizon,H,W,C]."""
-        if self._teacher_forced or self._generator.open_loop:
+        if self._teacher_forced or self._generator.open_loop or noise.shape[1] == 1:
             return self.first(noise).frame
-        carries = [self.first(noise[:, :1])]
-        for lead in range(1, noise.shape[1]):
-            carries.append(self.next(carries[-1], noise[:, lead : lead + 1], lead=lead))
-        return ops.concatenate([carry.frame for carry in carries], axis=1)
+
+        def step(carry: Carry, inputs: list[Tensor]) -> tuple[Carry, Tensor]:
+            frame_noise, *conditioning = (part[:, None] for part in inputs)
+            carry = advance(self._generator, carry, frame_noise, conditioning)
+            return carry, ops.squeeze(carry.frame, 1)
+
+        first = self.first(noise[:, :1])
+        later = [noise[:, 1:], *self._conditioning(self._context + 1, noise.shape[1] - 1)]
+        return ops.concatenate([first.frame, backends.active().scan(step, first, later)[1]], axis=1)
 
     def first(self, noise: Tensor) -> Carry:
         """Predicts the frame after the context, or as many as need no feeding back."""
-        frame, decoder = self._decode(self._features, noise, None, lead=0)
-        return Carry(frame, self._encoder, decoder)
+        conditioning = self._conditioning(self._context, noise.shape[1])
+        if self._generator.open_loop:
+            features, kept = self._features + conditioning, self._features
+        else:
+            features, kept = self._features, []
+        frame, decoder = self._generator.decode(features, noise, None)
+        return Carry(frame, self._encoder, decoder, kept, self._covered, conditioning)
 
     def next(self, carry: Carry, noise: Tensor, *, lead: Tensor) -> Carry:
-        """Feeds the newest prediction back, and predicts frame `lead` (from 0) of the future."""
-        features, encoder = self._features, carry.encoder
-        if not self._generator.open_loop:
-            inputs = self._inputs(carry.frame, self._covered, start=self._context + lead - 1)
-            features, encoder = self._generator.encode(inputs, encoder)
-        frame, decoder = self._decode(features, noise, carry.decoder, lead=lead)
-        return Carry(frame, encoder, decoder)
-
-    def _decode(self, features: list[Tensor], noise: Tensor, state: Any, *, lead: Tensor) -> tuple[Tensor, Any]:
-        if self._generator.open_loop:
-            features = features + self._conditioning(self._context + lead, noise.shape[1])
-        return self._generator.decode(features, noise, state)
-
-    def _inputs(self, frames: Tensor, mask: Tensor | None, *, start: Tensor) -> Tensor:
-        """Joins frames that begin at time `start` with their mask and conditioning, on channels."""
-        parts = [frames] if mask is None else [ops.where(mask > 0, frames, 0.0), mask]
-        for ahead in (0, 1):
-            parts += [spread(part, frames) for part in self._conditioning(start + ahead, frames.shape[1])]
-        return ops.concatenate(parts, axis=-1)
+        """Predicts frame `lead` (from 0) of the future."""
+        return advance(self._generator, carry, noise, self._conditioning(self._context + lead, 1))
 
     def _conditioning(self, start: Tensor, count: int) -> list[Tensor]:
-        """Vectors as [B,count,1,1,A] and maps as [B,count,H,W,D], whichever the clip has."""
-        vectors = None if self._clip.vectors is None else self._clip.vectors[:, :, None, None]
-        times = start + ops.arange(count)
-        return [ops.take(part, times, axis=1) for part in (vectors, self._clip.maps) if part is not None]
+        return [ops.take(part, start + ops.arange(count), axis=1) for part in conditioning_of(self._clip)]

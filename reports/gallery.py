@@ -29,11 +29,15 @@ class View(NamedTuple):
 
 
 def sheet_path(folder: Path, step: int) -> Path:
+    """Where a step's sheet lies in the run's folder. Its GIF has the same stem."""
     return folder / "images" / f"step-{step:08d}.png"
 
 
 def strip(case: Case, futures: Mapping[str, np.ndarray], palette: Palette) -> Strip:
-    """Forecasts show the truth's gaps, since nothing is learned or scored there."""
+    """A case's context followed by each future [horizon,H,W,C], as rows of uint8 [T,H,W,3].
+
+    Forecasts show the truth's gaps, since nothing is learned or scored there.
+    """
     gaps = np.where(np.isfinite(case.truth), 0, np.nan).astype("float32")
     return Strip(
         case.name,
@@ -42,10 +46,14 @@ def strip(case: Case, futures: Mapping[str, np.ndarray], palette: Palette) -> St
 
 
 def _futures(case: Case) -> dict[str, np.ndarray]:
-    return {"truth": case.truth} | {f"sample {n}": sample for n, sample in enumerate(case.samples[:_SAMPLES_SHOWN], 1)}
+    futures = {"truth": case.truth}
+    for number, sample in enumerate(case.samples[:_SAMPLES_SHOWN], 1):
+        futures[f"sample {number}"] = sample
+    return futures
 
 
 def palette_of(shown: Sequence[Case], kind: str) -> Palette:
+    """Colours fitted to the cases' real frames alone, so that forecasts cannot change the scale."""
     return Palette.fitted(kind, (frames for case in shown for frames in (case.context, case.truth)))
 
 
@@ -59,18 +67,21 @@ def sprite(strips: Sequence[Strip], *, context: int, palettes: Mapping[str, Pale
     for row, frames in enumerate(rows):
         for time, frame in enumerate(frames):
             image.paste(Image.fromarray(frame).resize(size, Image.Resampling.BOX), (time * size[0], row * size[1]))
-    keys = [
-        {
-            "name": name,
-            "colours": key[0][:: 14 if palette.kind == "field" else 1].tolist(),
-            "left": key[1],
-            "right": key[2],
-        }
-        for name, palette in palettes.items()
-        if (key := palette.key())
-    ]
-    facts = {"size": size, "tile": tile, "length": length, "context": context, "keys": keys}
-    return View(image, facts | {"clips": [one.name for one in strips], "labels": list(strips[0].rows)})
+    keys = []
+    for name, palette in palettes.items():
+        if key := palette.key():
+            colours = key.colours[::14] if palette.kind == "field" else key.colours
+            keys.append({"name": name, "colours": colours.tolist(), "left": key.left, "right": key.right})
+    facts = {
+        "size": size,
+        "tile": tile,
+        "length": length,
+        "context": context,
+        "keys": keys,
+        "clips": [one.name for one in strips],
+        "labels": list(strips[0].rows),
+    }
+    return View(image, facts)
 
 
 def view(shown: Sequence[Case], config: Config, *, caption: str, smooth: Smooth | None = None) -> View:
@@ -82,7 +93,7 @@ def view(shown: Sequence[Case], config: Config, *, caption: str, smooth: Smooth 
         ]
         return View(plot_series(series, caption=caption, labels=config.labels), {})
     palette = palette_of(shown, config.layout.kind)
-    heat = Palette("field", 0, (palette.high - palette.low) / 2, "inferno")
+    error_palette = Palette("field", 0, (palette.high - palette.low) / 2, "inferno")
     strips = []
     for case in shown:
         rows = strip(case, _futures(case), palette).rows
@@ -91,12 +102,17 @@ def view(shown: Sequence[Case], config: Config, *, caption: str, smooth: Smooth 
             rows = {"truth": rows["truth"], "smoothed target": smoothed} | rows
         maps = {"error": np.abs(case.samples.mean(axis=0) - case.truth), "spread": case.samples.std(axis=0)}
         flat = case._replace(context=case.context[..., :1] * 0, truth=case.truth[..., :1])
-        rows |= strip(flat, {name: cells.mean(axis=-1, keepdims=True) for name, cells in maps.items()}, heat).rows
+        rows |= strip(
+            flat, {name: cells.mean(axis=-1, keepdims=True) for name, cells in maps.items()}, error_palette
+        ).rows
         strips.append(Strip(case.name, rows))
-    return sprite(strips, context=config.layout.context, palettes={"values": palette, "error and spread": heat})
+    return sprite(
+        strips, context=config.layout.context, palettes={"values": palette, "error and spread": error_palette}
+    )
 
 
 def save_view(folder: Path, name: str, shown: View, caption: str) -> None:
+    """Writes review/`name`.png, and beside it the JSON that tells the page how to play it."""
     sheets.save_image(shown.image, folder / "review" / f"{name}.png")
     write_json(folder / "review" / f"{name}.json", shown.facts | {"caption": caption})
 
@@ -105,15 +121,17 @@ def save_step(
     folder: Path, config: Config, step: int, shown: Sequence[Case], *, caption: str, smooth: Smooth | None
 ) -> Image.Image:
     """Writes a step's pictures, thins out those of earlier steps, and returns the sheet."""
-    path, played = sheet_path(folder, step), view(shown, config, caption=caption, smooth=smooth)
-    save_view(folder, path.stem, played, caption)
-    sheet = played.image
+    path = sheet_path(folder, step)
+    page_view = view(shown, config, caption=caption, smooth=smooth)
+    save_view(folder, path.stem, page_view, caption)
+    sheet = page_view.image
     if config.layout.kind != "series":
         palette = palette_of(shown, config.layout.kind)
         strips = [strip(case, _futures(case), palette) for case in shown]
-        style: dict[str, Any] = {"context": config.layout.context, "caption": caption, "palette": palette}
-        sheet = sheets.sheet(strips, **style)
-        sheets.save_animation(sheets.animation(strips, **style), path.with_suffix(".gif"))
+        context = config.layout.context
+        sheet = sheets.sheet(strips, context=context, caption=caption, palette=palette)
+        animation = sheets.animation(strips, context=context, caption=caption, palette=palette)
+        sheets.save_animation(animation, path.with_suffix(".gif"))
     sheets.save_image(sheet, path)
     thin(folder, step, every=config.settings.run.save_every)
     return sheet

@@ -2,16 +2,15 @@
 
 import contextlib
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import jinja2
 import numpy as np
 
-from foreframe.evaluation.scoring import Result
-from foreframe.reports import gallery
-from foreframe.reports import text as report
+from foreframe.reports import gallery, text
+from foreframe.runs.cases import Case
 from foreframe.runs.folder import Config, MetricsLog
 from foreframe.utils.files import write_json, write_text
 
@@ -28,6 +27,7 @@ _CURVES = {
 
 
 def render(template: str, path: Path, **values: Any) -> None:
+    """Fills one of `templates/` with these values, escaped, and writes it."""
     loader = jinja2.FileSystemLoader(Path(__file__).with_name("templates"))
     pages = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined)
     write_text(path, pages.get_template(template).render(values))
@@ -48,8 +48,10 @@ def training_charts(runs: Mapping[str, Path]) -> list[dict[str, Any]]:
     return charts
 
 
-def lead_charts(rows: Mapping[str, report.Scores]) -> list[dict[str, Any]]:
-    def line(label: str, score: report.Scores) -> dict[str, Any]:
+def lead_charts(rows: Mapping[str, text.Scores]) -> list[dict[str, Any]]:
+    """MSE and SSIM against lead time, with a line for each forecast."""
+
+    def line(label: str, score: text.Scores) -> dict[str, Any]:
         return {"name": label, "points": [[lead, v] for lead, v in enumerate(score["by_lead"], 1) if v is not None]}
 
     return [
@@ -73,12 +75,12 @@ def clear(folder: Path) -> None:
         path.unlink(missing_ok=True)
 
 
-def publish(folder: Path, config: Config, result: Result) -> None:
-    """Makes these the scores of the run folder."""
-    if result.extremes:
-        caption = report.heading(result.scores)
-        gallery.save_view(folder, "extremes", gallery.view(result.extremes, config, caption=caption), caption)
-    write_json(folder / "evaluation.json", result.scores)
+def publish(folder: Path, config: Config, scores: text.Scores, extremes: Sequence[Case]) -> None:
+    """Makes these the scores of the run folder, and these its best and worst clips."""
+    if extremes:
+        caption = text.heading(scores)
+        gallery.save_view(folder, "extremes", gallery.view(extremes, config, caption=caption), caption)
+    write_json(folder / "evaluation.json", scores)
     write_page(folder, config)
 
 
@@ -90,7 +92,7 @@ def write_page(folder: Path, config: Config) -> None:
         return [json.loads(path.read_bytes()) | {"source": f"review/{path.stem}.png"} for path in paths]
 
     scores = stored_scores(folder)
-    rows = report.forecasts(scores) if scores else {}
+    rows = text.forecasts(scores) if scores else {}
     name = folder.resolve().name
     render(
         "run.html",
@@ -99,9 +101,9 @@ def write_page(folder: Path, config: Config) -> None:
         settings=config.settings.flat(),
         scores=scores
         and {
-            "heading": report.heading(scores),
-            "table": report.table(rows),
-            "findings": report.findings(scores),
+            "heading": text.heading(scores),
+            "table": text.table(rows),
+            "findings": text.findings(scores),
             "conventions": scores["conventions"],
         },
         players={"samples": views("step-*"), "extremes": views("extremes")},

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterable
-from typing import Self
+from typing import NamedTuple, Self
 
 import matplotlib
 import numpy as np
@@ -10,9 +10,19 @@ import numpy as np
 GAP = (128, 128, 128), (168, 168, 168)  # Missing cells are hatched in two greys.
 
 
+class ColourKey(NamedTuple):
+    """A colour bar or wheel, with the text that stands on either side of it."""
+
+    colours: np.ndarray  # uint8 [H,W,3]
+    left: str
+    right: str
+
+
 @dataclasses.dataclass(frozen=True)
 class Palette:
-    kind: str = "picture"  # As in `utils.clip.Layout`.
+    """How values become colours. `low` and `high` are the ends of the scale, in the data's units."""
+
+    kind: str = "picture"  # As in `foreframe.utils.clip.Layout`.
     low: float = 0.0
     high: float = 1.0
     colour_map: str = "viridis"
@@ -30,7 +40,13 @@ class Palette:
 
     def colour(self, frames: np.ndarray) -> np.ndarray:
         """[...,H,W,C] -> uint8 [...,H,W,3]."""
-        used = frames[..., : {"flow": 2, "field": 1}.get(self.kind, 3 if frames.shape[-1] >= 3 else 1)]
+        if self.kind == "flow":
+            channels = 2
+        elif self.kind == "field" or frames.shape[-1] < 3:
+            channels = 1
+        else:
+            channels = 3
+        used = frames[..., :channels]
         missing = ~np.isfinite(used).all(axis=-1)
         unit = (np.where(missing[..., None], self.low, used) - self.low) / (self.high - self.low)
         if self.kind == "field":
@@ -48,13 +64,13 @@ class Palette:
             pixels = np.where(missing[..., None], np.array(GAP, "uint8")[stripes], pixels)
         return pixels
 
-    def key(self) -> tuple[np.ndarray, str, str] | None:
+    def key(self) -> ColourKey | None:
         """The colour bar or wheel, with the text for its left and right. Pictures need none."""
         if self.kind == "field":
             ramp = np.tile(np.linspace(self.low, self.high, 200)[:, None], (14, 1, 1))
-            return self.colour(ramp), f"{self.low:.4g}", f"{self.high:.4g}"
+            return ColourKey(self.colour(ramp), f"{self.low:.4g}", f"{self.high:.4g}")
         if self.kind == "flow":
             v, u = np.mgrid[-1:1:40j, -1:1:40j] * self.high
             wheel = np.stack([u, v], axis=-1) * (np.hypot(u, v) <= self.high)[..., None]
-            return self.colour(wheel), "direction", f"{self.high:.3g} pixels at the rim"
+            return ColourKey(self.colour(wheel), "direction", f"{self.high:.3g} pixels at the rim")
         return None

@@ -12,6 +12,8 @@ from foreframe.reports.sheets import CONTEXT, FORECAST
 
 
 class Series(NamedTuple):
+    """One clip of D dimensions: its context, and the futures to draw after it."""
+
     name: str
     context: np.ndarray  # [K,D]
     futures: Mapping[str, np.ndarray]  # A panel each, such as "real" and "predicted": [S,horizon,D]

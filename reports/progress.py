@@ -9,6 +9,8 @@ _SECONDS_BETWEEN_LINES = 30
 
 
 class Progress:
+    """Counts from `done` to `total`: as a bar if stderr is a terminal, or else as lines on stdout."""
+
     def __init__(self, total: int, *, done: int = 0, unit: str = "step") -> None:
         self._total, self._unit = total, unit
         self._bar = (
@@ -17,6 +19,7 @@ class Progress:
         self._since: tuple[float, int] | None = None
 
     def show(self, done: int, text: str = "") -> None:
+        """Reports that `done` units are finished in all, with `text` after the time left."""
         now = time.monotonic()
         if self._bar is not None:
             self._bar.set_postfix_str(text, refresh=False)
@@ -25,10 +28,13 @@ class Progress:
             # The first step includes compiling, and would spoil the estimate.
             self._since = now, done
         elif now - self._since[0] >= _SECONDS_BETWEEN_LINES:
-            left = (now - self._since[0]) / (done - self._since[1]) * (self._total - done)
-            print(f"{self._unit} {done}/{self._total}, {tqdm.format_interval(left)} left{f', {text}' * bool(text)}")
+            then, done_then = self._since
+            left = (now - then) / (done - done_then) * (self._total - done)
+            line = f"{self._unit} {done}/{self._total}, {tqdm.format_interval(left)} left"
+            print(f"{line}, {text}" if text else line)
             self._since = now, done
 
     def close(self) -> None:
+        """Takes the bar off the terminal, if there is one."""
         if self._bar is not None:
             self._bar.close()

@@ -53,29 +53,36 @@ class _Canvas:
         self._key = palette.key()
 
     def begin(self, width: int, height: int, caption: str) -> Image.Image:
-        footer = len(self._key[0]) + _LINE if self._key else 0
-        size = max(width, _width(caption), 480 * bool(self._key)) + 2 * _MARGIN, height + footer + _MARGIN
+        """Starts a new white image with the caption and the key, and `width` by `height` pixels for the rest."""
+        footer = len(self._key.colours) + _LINE if self._key else 0
+        key_width = 480 if self._key else 0
+        size = max(width, _width(caption), key_width) + 2 * _MARGIN, height + footer + _MARGIN
         # Video codecs need even sides.
         self.image = Image.new("RGB", (size[0] + size[0] % 2, size[1] + size[1] % 2), "white")
         self.text(_MARGIN, 6, caption)
         if self._key:
             colours, left, right = self._key
             self.text(_MARGIN, height + 8, left)
-            self.image.paste(Image.fromarray(colours), (x := _MARGIN + _width(left) + 6, height + 9))
+            x = _MARGIN + _width(left) + 6
+            self.image.paste(Image.fromarray(colours), (x, height + 9))
             self.text(x + colours.shape[1] + 6, height + 8, f"{right}    (hatched grey: no data)")
         return self.image
 
     def text(self, x: int, y: int, text: str, colour: str = INK) -> None:
+        """Writes on one line, with (x, y) at its top left."""
         ImageDraw.Draw(self.image).text((x, y), " ".join(text.splitlines()), fill=colour, font=_font())
 
     def put(self, x: int, y: int, frame: np.ndarray, colour: str) -> None:
+        """Pastes a uint8 frame [H,W,3] as a tile with a border of `colour`."""
         self.image.paste(colour, (x, y, x + self.pitch[0] - _GAP, y + self.pitch[1] - _GAP))
         method = Image.Resampling.NEAREST if self.tile[0] >= frame.shape[1] else Image.Resampling.BOX
         self.image.paste(Image.fromarray(frame).resize(self.tile, method), (x + _BORDER, y + _BORDER))
 
 
 def _colour(label: str, time: int, context: int) -> str:
-    return CONTEXT if time < context else TRUTH if label == "truth" else FORECAST
+    if time < context:
+        return CONTEXT
+    return TRUTH if label == "truth" else FORECAST
 
 
 def sheet(strips: Sequence[Strip], *, context: int, caption: str, palette: Palette) -> Image.Image:
@@ -119,13 +126,15 @@ def animation(strips: Sequence[Strip], *, context: int, caption: str, palette: P
         )
         canvas.text(_MARGIN, _LINE + 6, phase, _colour("", time, context))
         for column, label in enumerate(labels):
-            canvas.text(x := _MARGIN + column * pitch, 2 * _LINE + 8, label)
+            x = _MARGIN + column * pitch
+            canvas.text(x, 2 * _LINE + 8, label)
             for row, strip in enumerate(strips):
                 canvas.put(x, top + row * canvas.pitch[1], strip.rows[label][time], _colour(label, time, context))
         yield image
 
 
 def save_image(image: Image.Image, path: Path) -> None:
+    """Writes the image whole or not at all, with light compression for speed."""
     with replacing(path) as partial:
         image.save(partial, compress_level=3)
 

@@ -1,41 +1,39 @@
-"""A run's TensorBoard events."""
+"""A run's TensorBoard events, written without TensorFlow."""
 
-import contextlib
-from collections.abc import Iterator, Mapping
+import io
+import os
+import time
+from collections.abc import Mapping
 from pathlib import Path
 
-import numpy as np
-import tensorflow as tf
+from PIL import Image
+from tensorboard.compat.proto.event_pb2 import Event
+from tensorboard.compat.proto.summary_pb2 import Summary
+from tensorboard.summary.writer.record_writer import RecordWriter
 
-from foreframe.utils.errors import RunError
 
+class EventLog:
+    """One event file for each launch. Writes are not left to a thread, so a full disk is an ordinary OSError."""
 
-class Board:
     def __init__(self, folder: Path) -> None:
-        self._folder = folder
-        with self._writing():
-            self._writer = tf.summary.create_file_writer(str(folder.absolute()))
+        folder.mkdir(parents=True, exist_ok=True)
+        self._path = folder / f"events.out.tfevents.{int(time.time())}.{os.getpid()}"
+        self._write(Event(file_version="brain.Event:2"))
 
     def scalars(self, step: int, values: Mapping[str, float]) -> None:
-        with self._writing(), self._writer.as_default(step):
-            for name, value in values.items():
-                tf.summary.scalar(name, value)
+        """Adds a point to each of these curves."""
+        entries = [Summary.Value(tag=name, simple_value=value) for name, value in values.items()]
+        self._write(Event(step=step, summary=Summary(value=entries)))
 
-    def image(self, step: int, name: str, pixels: np.ndarray) -> None:
-        with self._writing(), self._writer.as_default(step):
-            tf.summary.image(name, pixels[None])
+    def image(self, step: int, name: str, picture: Image.Image) -> None:
+        """Adds an RGB picture."""
+        picture.save(encoded := io.BytesIO(), "png", compress_level=3)
+        image = Summary.Image(
+            height=picture.height, width=picture.width, colorspace=3, encoded_image_string=encoded.getvalue()
+        )
+        self._write(Event(step=step, summary=Summary(value=[Summary.Value(tag=name, image=image)])))
 
-    def flush(self) -> None:
-        with self._writing():
-            self._writer.flush()
-
-    @contextlib.contextmanager
-    def _writing(self) -> Iterator[None]:
-        """TensorFlow reports a full disk as an exhausted resource, which would pass for lack of memory."""
-        try:
-            yield
-        except tf.errors.OpError:
-            raise RunError(
-                f"{self._folder} cannot be written: the disk is full, over a limit or read-only. "
-                "Earlier checkpoints are intact: make room and run again."
-            ) from None
+    def _write(self, event: Event) -> None:
+        event.wall_time = time.time()
+        with self._path.open("ab") as file:
+            RecordWriter(file).write(event.SerializeToString())

@@ -11,22 +11,32 @@ BASELINES = {
     "optical_flow": "optical flow",
 }
 _HEADINGS = {
-    **{"mse": "MSE/frame", "mse_pixel": "MSE/pixel", "mae": "MAE/frame", "mae_pixel": "MAE/pixel"},
-    **{"psnr": "PSNR", "ssim": "SSIM", "ssim_openstl": "SSIM (OpenSTL)", "sharpness": "sharpness"},
+    "mse": "MSE/frame",
+    "mse_pixel": "MSE/pixel",
+    "mae": "MAE/frame",
+    "mae_pixel": "MAE/pixel",
+    "psnr": "PSNR",
+    "ssim": "SSIM",
+    "ssim_openstl": "SSIM (OpenSTL)",
+    "sharpness": "sharpness",
 }
-# A score in which the model can lose to a baseline, and whether more is better.
-_CONTESTS = {"mse": False, "mae": False, "psnr": True, "ssim": True}
-_VARIED = 0.3  # The spread/skill from which samples are visibly unlike.
+# The scores in which the model is compared with the baselines.
+_HIGHER_IS_BETTER = {"mse": False, "mae": False, "psnr": True, "ssim": True}
+_DIVERSE = 0.3  # The spread/skill from which samples are visibly unlike.
 
 
 def number(value: float | None) -> str:
-    return "-" if value is None else f"{value:.4g}" if abs(value) < 1e4 else f"{value:.0f}"
+    """Four significant digits, or a whole number from 10,000 on. An undefined value is a dash."""
+    if value is None:
+        return "-"
+    return f"{value:.4g}" if abs(value) < 1e4 else f"{value:.0f}"
 
 
 def with_interval(score: Scores) -> str:
-    """Resampling a single clip gives no interval worth the name."""
+    """A score as `value (low to high)`, or the value alone if the interval has no width, as for one clip."""
     low, high = score["interval"]
-    return number(score["value"]) + f" ({number(low)} to {number(high)})" * (low != high)
+    value = number(score["value"])
+    return value if low == high else f"{value} ({number(low)} to {number(high)})"
 
 
 def forecasts(scores: Scores) -> dict[str, Scores]:
@@ -46,23 +56,21 @@ def table(rows: Mapping[str, Scores]) -> list[list[str]]:
     names = list(next(iter(rows.values())))
     header = ["", *(_HEADINGS.get(name) or name.replace("csi_", "CSI at ") for name in names)]
     header[1] += " (95% interval)"
-    body = [
-        [
-            label,
-            with_interval(row[names[0]]),
-            *(number(row[name]["value"]) if name in row else "-" for name in names[1:]),
-        ]
-        for label, row in rows.items()
-    ]
+    body = []
+    for label, row in rows.items():
+        others = [number(row[name]["value"]) if name in row else "-" for name in names[1:]]
+        body.append([label, with_interval(row[names[0]]), *others])
     return [header, *body]
 
 
 def aligned(cells: list[list[str]]) -> list[str]:
+    """A line for each row of cells, padded so that the columns line up on the left."""
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
 
 
 def heading(scores: Scores) -> str:
+    """One line that says what was scored: the clips, their length, the step and the data range."""
     return (
         f"{scores['clips']} {scores['split']} clips, {scores['context']}+{scores['horizon']} frames, "
         f"step {scores['step']}, data range {number(scores['data_range'])}"
@@ -73,14 +81,13 @@ def verdicts(scores: Scores) -> list[str]:
     """Says in which scores, if any, a sample does worse than a forecast that needs no training."""
     ours, lines = scores["model"]["sample_mean"], []
     for name, label in BASELINES.items():
-        pairs = {
-            key: (ours[key]["value"], theirs["value"]) for key, theirs in scores["baselines"].get(name, {}).items()
-        }
-        lost = [
-            key.upper()
-            for key, more in _CONTESTS.items()
-            if None not in pairs.get(key, (None,)) and (pairs[key][0] < pairs[key][1]) == more
-        ]
+        theirs, lost = scores["baselines"].get(name, {}), []
+        for key, higher_is_better in _HIGHER_IS_BETTER.items():
+            if key not in theirs:
+                continue
+            model, baseline = ours[key]["value"], theirs[key]["value"]
+            if model is not None and baseline is not None and (model < baseline) == higher_is_better:
+                lost.append(key.upper())
         if lost:
             lines.append(f"The model loses to the {label.replace(' ', '-')} forecast in {', '.join(lost)}.")
     return lines or ["The model beats every baseline."]
@@ -95,14 +102,18 @@ def findings(scores: Scores) -> list[str]:
             f"spread/skill {with_interval(ensemble['spread_skill'])}; 1 is right, and near 0 the samples are all alike."
         )
     distances = scores.get("video_distances", {})
-    lines += [distances["skipped"]] if "skipped" in distances else []
+    if "skipped" in distances:
+        lines.append(distances["skipped"])
     for side in ("forecast_against_real", "real_against_real"):
         if found := distances.get(side):
-            values = [
-                f"{k.upper() if len(k) == 3 else f'{k} distance'} {number(v)}" for k, v in found.items() if k != "clips"
-            ]
+            values = [f"{_distance_label(name)} {number(value)}" for name, value in found.items() if name != "clips"]
             lines.append(f"{side.replace('_', ' ').capitalize()}, {found['clips']} clips a side: {', '.join(values)}.")
     return lines + _ar1(scores) + verdicts(scores)
+
+
+def _distance_label(name: str) -> str:
+    """Names of three letters are abbreviations, such as FVD."""
+    return name.upper() if len(name) == 3 else f"{name} distance"
 
 
 def _ar1(scores: Scores) -> list[str]:
@@ -119,6 +130,7 @@ def _ar1(scores: Scores) -> list[str]:
 
 
 def full_report(scores: Scores) -> list[str]:
+    """The lines of a whole evaluation: heading, table of scores, error by lead time and findings."""
     rows = forecasts(scores)
     leads = sorted({round(i * (scores["horizon"] - 1) / 9) for i in range(10)})
     by_lead = [["MSE/frame by lead time", *(f"+{lead + 1}" for lead in leads)]]
@@ -127,19 +139,20 @@ def full_report(scores: Scores) -> list[str]:
 
 
 def closing_lines(scores: Scores) -> list[str]:
+    """The short summary that ends training: the model's squared error beside the baselines'."""
     rows = {"model": scores["model"]["sample_mean"]} | {BASELINES[n]: row for n, row in scores["baselines"].items()}
     cells = [
         [f"  {label}", number(row["mse"]["value"]), f"({number(row['mse_pixel']['value'])} a pixel)"]
         for label, row in rows.items()
     ]
     title = f"Squared error of a frame, on {scores['clips']} {scores['split']} clips:"
-    return [title, *aligned(cells), *_ar1(scores), *verdicts(scores), *_variety(scores)]
+    return [title, *aligned(cells), *_ar1(scores), *verdicts(scores), *_diversity(scores)]
 
 
-def _variety(scores: Scores) -> list[str]:
+def _diversity(scores: Scores) -> list[str]:
     """One sample's error is the wrong measure of a model whose samples differ on purpose."""
     model = scores["model"]
-    if "ensemble" not in model or (model["ensemble"]["spread_skill"]["value"] or 0) < _VARIED:
+    if "ensemble" not in model or (model["ensemble"]["spread_skill"]["value"] or 0) < _DIVERSE:
         return []
     best, mean, spread = model["best_of_n"]["mse"], model["ensemble_mean"]["mse"], model["ensemble"]["spread_skill"]
     return [

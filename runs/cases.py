@@ -10,7 +10,7 @@ from foreframe.data.clips.splits import Windows
 from foreframe.data.options import MAX_VALUES
 from foreframe.utils.errors import UserError
 
-_VALUES_AT_ONCE = 2**25
+VALUES_AT_ONCE = 2**25
 
 
 class Case(NamedTuple):
@@ -49,10 +49,11 @@ def check_size(samples: int, horizon: int, frame: Sequence[int]) -> int:
 
 
 def cases(clips: Selection, forecaster: Any, *, samples: int, seed: int, batch_size: int = 16) -> Iterator[Case]:
+    """Each selected clip with its forecasts, which do not depend on `batch_size`."""
     source, layout = clips.source, clips.source.layout
     size = check_size(samples, layout.horizon, (layout.height, layout.width, layout.channels))
     # Whole maps may differ in size, and are large.
-    batch_size = 1 if source.options.fit == "patch" else max(1, min(batch_size, _VALUES_AT_ONCE // size))
+    batch_size = 1 if source.options.fit == "patch" else max(1, min(batch_size, VALUES_AT_ONCE // size))
     for start in range(0, len(clips.numbers), batch_size):
         numbers = clips.numbers[start : start + batch_size]
         clip = source.clips(clips.windows, numbers)

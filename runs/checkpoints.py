@@ -15,15 +15,19 @@ from foreframe.utils.files import replacing
 
 
 class Checkpoint(NamedTuple):
+    """One file that has been found whole."""
+
     path: Path
     step: int
     best_error: float  # The lowest validation error up to this step.
 
     def holds(self, variables: Mapping[str, Any]) -> bool:
+        """Whether it has an array of the right shape for each variable."""
         with np.load(self.path, allow_pickle=False) as stored:
             return all(name in stored and stored[name].shape == tuple(v.shape) for name, v in variables.items())
 
     def restore(self, variables: Mapping[str, Any]) -> None:
+        """Assigns to each variable the array of its name, whichever backend wrote it."""
         with np.load(self.path, allow_pickle=False) as stored:
             for name, variable in variables.items():
                 value = stored.get(name)
@@ -36,6 +40,8 @@ class Checkpoint(NamedTuple):
 
 
 class Checkpoints:
+    """The checkpoints of a run folder."""
+
     def __init__(self, run: Path) -> None:
         self.folder = run / "checkpoints"
 
@@ -45,6 +51,7 @@ class Checkpoints:
         return sorted(ours, key=lambda path: int(path.stem.removeprefix("step-")))
 
     def save(self, variables: Mapping[str, Any], *, step: int, best_error: float, keep: int) -> None:
+        """Writes the state after a step, and deletes all but the newest `keep`."""
         newest = self.folder / f"step-{step:08d}.npz"
         _write(newest, variables, step, best_error)
         # Any later ones were found damaged when the run resumed.
@@ -53,6 +60,7 @@ class Checkpoints:
             path.unlink()
 
     def save_best(self, weights: Mapping[str, Any], *, step: int, error: float) -> None:
+        """Replaces best.npz, which holds weights alone."""
         _write(self.folder / "best.npz", weights, step, error)
 
     def newest(self) -> Checkpoint | None:
@@ -67,6 +75,7 @@ class Checkpoints:
         return None
 
     def best(self) -> Checkpoint | None:
+        """The weights with the lowest validation error, if they are there and whole."""
         return _verified(self.folder / "best.npz")
 
     def pick(self, which: str) -> Checkpoint:

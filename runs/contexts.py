@@ -14,7 +14,9 @@ from foreframe.data.corpus import Excerpt, Part
 from foreframe.data.formats import arrays
 from foreframe.data.io.array_files import open_arrays
 from foreframe.data.options import DataOptions
-from foreframe.runs.settings import READING, Request
+from foreframe.runs import merge
+from foreframe.runs.request import Request
+from foreframe.runs.settings import READING
 from foreframe.runs.trained import Trained
 from foreframe.utils.clip import Clip
 from foreframe.utils.errors import UserError
@@ -24,6 +26,8 @@ _SERIES_AXES = _AXES | {1: "T", 2: "TD", 3: "NTD"}
 
 
 class Context(NamedTuple):
+    """The end of one sequence of the input."""
+
     name: str
     clip: Clip  # One row: `context` frames, and conditioning for the horizon as well.
     coordinates: dict[str, np.ndarray] | None  # With the times of the predicted frames.
@@ -36,7 +40,7 @@ class Contexts:
         self._config, self._horizon = run.config, horizon
         layout, flags = run.config.layout, request.flags
         given = {name: flags[name] for name in flags.keys() & (READING | {"stride"}) - {"conditioning"}}
-        options = run.reading(given | {"data": str(request.use.input)})
+        options = merge.for_reading(run.config, given | {"data": str(request.use.input)})
         self._options: DataOptions = dataclasses.replace(options, conditioning=None, axes=flags.get("axes"))
         if options.dataset == "arrays":
             self.corpus = arrays.read(self._options, by_rank=_SERIES_AXES if layout.kind == "series" else _AXES)
@@ -50,6 +54,9 @@ class Contexts:
             raise UserError("--conditioning has no effect: the run was trained without conditioning.")
         # Without a file of its own, the future's conditioning can only come from the input's last frames.
         self.held_back = horizon if (layout.vectors or layout.maps) and not self._path else 0
+        # No action lies between the frames of a context of one.
+        rows = layout.context + horizon - (1 if run.config.actions else 0)
+        self._needs_own = bool(layout.vectors or layout.maps) and not self._path and rows > 0
 
     def __iter__(self) -> Iterator[Context]:
         sequences = ((part, index) for part in self.corpus.parts for index in range(len(part.lengths)))
@@ -61,7 +68,7 @@ class Contexts:
         count = layout.context + self.held_back
         # An input that holds exactly the frames needed is taken to be strided already.
         stride = 1 if length == count else self._options.stride
-        if self.held_back and not self._carries_conditioning(part.read(index, np.arange(1))):
+        if self._needs_own and not self._carries_conditioning(part.read(index, np.arange(1))):
             raise UserError(f"The run is conditioned, and {name} holds frames alone. Pass --conditioning=FILE.npy.")
         if length < (needed := (count - 1) * stride + 1):
             raise UserError(f"{name} is too short: it has {length} frames, and the run needs {needed}.")

@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import fcntl
 import importlib.metadata
 import json
 import mmap
@@ -19,7 +18,8 @@ from foreframe.utils.files import PARTIAL, write_json
 from foreframe.utils.scaling import Scaling
 
 FORMAT_VERSION = 1
-_PACKAGES = {"foreframe", "tensorflow", "keras", "tensorflow-probability", "numpy", "opencv-python-headless"}
+RESERVED_NAMES = {"format_version", "versions", "facts"}  # The keys of config.json that are not settings.
+_PACKAGES = {"foreframe", "tensorflow", "jax", "keras", "tensorflow-probability", "numpy", "opencv-python-headless"}
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -36,6 +36,7 @@ class Config:
     labels: list[str]
 
     def write(self, folder: Path) -> None:
+        """Stores it as config.json, with the versions of the packages in use."""
         installed = {d.name.lower().replace("_", "-"): d.version for d in importlib.metadata.distributions()}
         versions = {"python": platform.python_version()} | {n: installed.get(n) for n in sorted(_PACKAGES)}
         facts = dataclasses.asdict(self)
@@ -45,6 +46,7 @@ class Config:
 
     @classmethod
     def read(cls, folder: Path) -> Self:
+        """The config.json of a run folder. Reading it imports nothing that it names."""
         path = folder / "config.json"
         if not path.is_file():
             raise UserError(f"{folder} is not a run folder: it has no config.json. Train first, or check --run.")
@@ -54,7 +56,8 @@ class Config:
                 raise UserError(f"{folder} has format version {stored['format_version']}; it needs a newer Foreframe.")
             facts = stored["facts"]
             facts |= {"layout": Layout(**facts["layout"]), "scaling": Scaling(**facts["scaling"])}
-            return cls(settings=Settings.pick(stored), **facts)
+            values = {name: value for name, value in stored.items() if name not in RESERVED_NAMES}
+            return cls(settings=Settings.pick(values), **facts)
         except UserError:
             raise
         except (ValueError, KeyError, TypeError) as error:
@@ -64,6 +67,8 @@ class Config:
 @contextlib.contextmanager
 def locked(folder: Path) -> Iterator[None]:
     """Holds the folder for this job. The system drops the lock when the process ends, however it ends."""
+    import fcntl  # Windows has none, and is told so by `Request`.
+
     folder.mkdir(parents=True, exist_ok=True)
     with (folder / ".lock").open("a") as file:
         try:
@@ -99,14 +104,17 @@ class MetricsLog:
         return kept
 
     def append(self, line: dict[str, Any]) -> None:
+        """Adds one step's metrics."""
         with self.path.open("a") as file:
             file.write(json.dumps(line, allow_nan=False) + "\n")
 
     def sync(self) -> None:
+        """Waits until every line is on disk."""
         with self.path.open("a") as file:
             os.fsync(file.fileno())
 
     def read(self) -> list[dict[str, Any]]:
+        """Every whole line."""
         lines = self.path.read_bytes().splitlines(keepends=True) if self.path.exists() else []
         return [line for line in map(_parse, lines) if line]
 

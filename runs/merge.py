@@ -1,45 +1,35 @@
-"""From flags, a preset and whatever a run folder already holds, to the settings of a run."""
+"""The one place where settings are merged. From the weakest source to the strongest:
 
+a new run      declared defaults < recipe for the kind of data < format < preset or --init_from < flags
+a resumed run  stored settings < flags, of which few may differ
+a run in use   stored settings < the flags that say how to read files
+"""
+
+import dataclasses
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
 from foreframe.data import FORMATS
+from foreframe.data.clips.source import read_corpus
 from foreframe.data.options import DataOptions
 from foreframe.data.survey import recognise
+from foreframe.models import GENERATORS, OBJECTIVES
+from foreframe.models.options import LossOptions
 from foreframe.runs.folder import Config
 from foreframe.runs.presets import BY_KIND, PRESETS
-from foreframe.runs.settings import FORMAT_FLAGS, LaunchOptions, Request, RunOptions, Settings
+from foreframe.runs.request import Request, declared_groups
+from foreframe.runs.settings import FIELDS, FORMAT_FLAGS, MAY_CHANGE, READING, LaunchOptions, RunOptions, Settings
+from foreframe.utils.clip import Layout
 from foreframe.utils.errors import UserError
 
-# These leave the course of training alone.
-MAY_CHANGE = {"steps", "save_every", "log_every", "keep_checkpoints", "cache_dir", "recompute"}
 _CLIP_SHAPE = {"context", "horizon", "stride", "height", "width", "channels", "conditioned", "log_scale"}
-_TERM_FLAGS = {
-    "cot": "cot_weight sinkhorn_eps sinkhorn_l scaling_coef reg_penalty mixed_sinkhorn bi_causal shared_pass "
-    "critic d_filter_size d_state_size",
-    "energy": "energy_samples",
-}
-_SMOOTHING_FLAGS = "init_sigma sigma_decay_rate sigma_decay_steps past_only temporal_radius spatial_radius"
 
 
 def for_new_run(flags: Mapping[str, Any]) -> dict[str, Any]:
-    """The values chosen so far, with the format known. Without a preset, the data decides the rest."""
-    names_data = bool({"data", "dataset"} & flags.keys())
-    if "preset" in flags:
-        base = dict(PRESETS[flags["preset"]])
-    elif "init_from" in flags:
-        dropped = RunOptions.names() - {"batch_size"} | (DataOptions.names() - _CLIP_SHAPE if names_data else set())
-        parent = Config.read(Path(flags["init_from"])).settings.flat()
-        base = {name: value for name, value in parent.items() if name not in dropped}
-    else:
-        base = {} if names_data else {**PRESETS["quickstart"], "preset": "quickstart"}
-    if "data" in flags and os.path.exists(flags["data"]):
-        base.pop("dataset", None)
-    if "digits" in flags and "init_from" not in flags:
-        base["objects"] = flags["digits"]
-    values = base | dict(flags)
+    """The values that do not depend on what the data holds, with its format recognised. `complete` adds the rest."""
+    values = chosen(flags)
     if not (values.get("data") or values.get("dataset")):
         values["dataset"] = "digits"
     dataset = recognise(DataOptions.pick(values))
@@ -47,9 +37,37 @@ def for_new_run(flags: Mapping[str, Any]) -> dict[str, Any]:
     return {**FORMATS[dataset].defaults, **values, "dataset": dataset}
 
 
-def check_format_flags(flags: Mapping[str, Any], dataset: str) -> None:
-    if foreign := sorted(flags.keys() & FORMAT_FLAGS - set(FORMATS[dataset].flags.split())):
-        raise UserError(f"--{foreign[0]} has no effect on {dataset} data.")
+def chosen(flags: Mapping[str, Any]) -> dict[str, Any]:
+    """The flags over their preset or the run that they start from. Without those or data, over the quickstart."""
+    names_data = bool({"data", "dataset"} & flags.keys())
+    if "preset" in flags:
+        base = dict(PRESETS[flags["preset"]])
+    elif "init_from" in flags:
+        dropped = RunOptions.names() - {"batch_size"} | (DataOptions.names() - _CLIP_SHAPE if names_data else set())
+        parent = Config.read(Path(flags["init_from"])).settings.flat()
+        base = {name: value for name, value in parent.items() if name not in dropped}
+        require_named(base | dict(flags), flags, folder=flags["init_from"])
+    else:
+        base = {} if names_data else {**PRESETS["quickstart"], "preset": "quickstart"}
+    if "data" in flags and os.path.exists(flags["data"]):
+        base.pop("dataset", None)
+    if "digits" in flags and "init_from" not in flags:
+        base["objects"] = flags["digits"]
+    return base | dict(flags)
+
+
+def with_recipe(values: Mapping[str, Any], kind: str) -> dict[str, Any]:
+    """The values over the recipe for this kind of data, unless a preset is their recipe."""
+    return ({} if values.get("preset") else BY_KIND[kind]) | dict(values)
+
+
+def complete(values: Mapping[str, Any], layout: Layout) -> Settings:
+    """The settings of a new run, once its data has been opened."""
+    values = with_recipe(values, layout.kind) | {"height": layout.height, "width": layout.width}
+    values["channels"] = layout.channels
+    # A component's own defaults are stored too, so that changing them later leaves this run alone.
+    own = {name: value for group in declared_groups(values) for name, value in vars(group.pick(values)).items()}
+    return Settings.pick({name: value for name, value in values.items() if name in FIELDS} | own)
 
 
 def for_resumed_run(request: Request, config: Config, folder: Path) -> dict[str, Any]:
@@ -58,9 +76,9 @@ def for_resumed_run(request: Request, config: Config, folder: Path) -> dict[str,
     asked = {name: value for name, value in request.flags.items() if name not in LaunchOptions.names()}
     moved = {name for name in ("data", "conditioning") if stored[name] and not os.path.exists(stored[name])}
     changes = [
-        f"--{name}={value} (the run has {stored[name]})"
+        f"--{name}={value} (the run has {stored.get(name)})"
         for name, value in asked.items()
-        if value != stored[name] and name not in MAY_CHANGE | moved
+        if value != stored.get(name) and name not in MAY_CHANGE | moved
     ]
     if "run" not in request.flags:
         # Without --run, a shorter command is more likely a new experiment than a wish to resume.
@@ -74,26 +92,74 @@ def for_resumed_run(request: Request, config: Config, folder: Path) -> dict[str,
             f"{folder} holds a run with other settings: {', '.join(changes)}. "
             f"Give a new --run, with --init_from={folder} to start from its weights."
         )
+    require_named(stored, asked, folder=folder)
     return stored | asked
 
 
-def idle_flags(flags: Mapping[str, Any], settings: Settings) -> list[str]:
-    """Warnings about flags that the other settings switch off. A sweep may pass them to every run."""
-    loss = settings.loss
-    switched_off = {
-        f"--objective={loss.objective}": " ".join(
-            names for term, names in _TERM_FLAGS.items() if term not in loss.terms
-        ),
-        f"--model={settings.model.model}": "objects" * (settings.model.model != "sprites"),
-        f"--kernel={loss.kernel}": {
-            "none": _SMOOTHING_FLAGS,
-            "1d": "spatial_radius",
-            "2d": "temporal_radius past_only",
-        }.get(loss.kernel, ""),
+def for_reading(config: Config, flags: Mapping[str, Any]) -> DataOptions:
+    """A run's data options under `flags`. Another format does not inherit the way that files were read."""
+    stored = dataclasses.asdict(config.settings.data)
+    stored["conditioned"] = bool(config.layout.vectors or config.layout.maps)
+    if any(flags.get(name, stored[name]) != stored[name] for name in ("data", "dataset")):
+        dataset = recognise(DataOptions.pick(flags))
+        moved = stored["data"] and not os.path.exists(stored["data"])
+        if dataset != stored["dataset"]:
+            stored = {name: value for name, value in stored.items() if name not in READING - {"cache_dir"}}
+        if not moved:
+            stored |= {"conditioning": None, "resplit": False}
+        stored |= {"dataset": dataset, "data": None}
+    options = DataOptions.pick(stored | dict(flags))
+    check_format_flags(flags, str(options.dataset))
+    if options.dataset == "arrays" and not options.value_range:
+        # Values mean what they meant in training, even if these happen to lie between 0 and 1.
+        known = config.value_range if config.layout.bounded else "physical"
+        options = dataclasses.replace(options, value_range=None if known in ("0,1", "0,255") else known)
+    if options.dataset == "series" and not options.columns and (labels := config.labels):
+        # A column is known by its name, wherever it stands in another table.
+        found = read_corpus(options).labels
+        if found != labels and set(labels) <= set(found):
+            options = dataclasses.replace(options, columns=",".join(labels))
+    return options
+
+
+def require_named(
+    values: Mapping[str, Any],
+    flags: Mapping[str, Any],
+    *,
+    folder: object,
+    settings: Collection[str] = ("model", "objective"),
+) -> None:
+    """Refuses code that a run folder names and the user does not: importing it would run it."""
+    needed = {
+        "model": {values["model"]} - GENERATORS.keys(),
+        "objective": set(LossOptions(objective=values["objective"]).terms) - OBJECTIVES.keys(),
     }
-    return [
-        f"Warning: --{name} has no effect with {cause}."
-        for cause, names in switched_off.items()
-        for name in names.split()
-        if name in flags
-    ]
+    named = {
+        "model": set(flags.get("model", "").split(",")),
+        "objective": set(LossOptions.pick(flags).terms),
+    }
+    for name in settings:
+        if needed[name] - named[name]:
+            raise UserError(
+                f"{folder} was trained with code that is not Foreframe's. If you trust it, "
+                f"name it yourself so that it is imported: --{name}={values[name]}"
+            )
+
+
+def check_format_flags(flags: Mapping[str, Any], dataset: str) -> None:
+    """Refuses a flag that belongs to other formats alone."""
+    if foreign := sorted(flags.keys() & FORMAT_FLAGS - set(FORMATS[dataset].flags.split())):
+        raise UserError(f"--{foreign[0]} has no effect on {dataset} data.")
+
+
+def idle_flags(flags: Mapping[str, Any], settings: Settings) -> list[str]:
+    """Warnings about flags whose component is not in use. A sweep may pass them to every run."""
+    values = settings.flat()
+    warnings = []
+    for name in (name for name in flags if name in FIELDS):
+        for setting, wanted in FIELDS[name].metadata["needs"].items():
+            in_use = settings.loss.terms if setting == "objective" else [values[setting]]
+            # A user's own component may read any flag.
+            if not any(one in wanted or ":" in one for one in in_use):
+                warnings.append(f"Warning: --{name} has no effect with --{setting}={values[setting]}.")
+    return warnings

@@ -2,81 +2,71 @@
 
 import dataclasses
 import functools
-import os
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
-from foreframe.data.clips.source import Source, read_corpus
+from foreframe.data.clips.source import Source
 from foreframe.data.options import DataOptions
 from foreframe.data.survey import recognise
-from foreframe.runs import devices
-from foreframe.runs import merge as resolve
+from foreframe.runs import merge
 from foreframe.runs.cases import Selection, select
 from foreframe.runs.checkpoints import Checkpoints
 from foreframe.runs.folder import Config
-from foreframe.runs.settings import READING, Request
+from foreframe.runs.request import Request, start_backend
 from foreframe.utils.errors import UserError
+
+if TYPE_CHECKING:
+    from foreframe.models.forecast import Forecaster
 
 MEMORY_FLAGS = "--batch_size, --samples or --horizon"
 
 
 class Trained:
+    """One checkpoint of a run. The network is built when it is first needed."""
+
     def __init__(self, request: Request, folder: Path | None = None) -> None:
         """Unless it is named, the folder is the one that training with the same flags would use."""
         if folder is None:
             by_data = "data" in request.flags and not {"run", "preset"} & request.flags.keys()
             folder = request.folder(recognise(DataOptions.pick(request.flags)) if by_data else None)
         self.folder, self.config, self._request = folder, Config.read(folder), request
+        self.check(request)
+        merge.require_named(self.config.settings.flat(), request.flags, folder=folder, settings=["model"])
+        self.checkpoint = Checkpoints(folder).pick(request.use.checkpoint)
+        self.seed = self.seed_of(request)
+
+    def check(self, request: Request) -> None:
+        """Refuses training flags that differ from the run's, and an output that would destroy its data."""
         stored = self.config.settings.flat()
         for name, value in request.repeated.items():
             if stored.get(name) != value:
                 known = f" The run was trained with {stored[name]}." if name in stored else ""
                 raise UserError(f"--{name}={value} has no effect on {request.job}.{known}")
         if "run" in request.flags and request.flags.get("preset", stored["preset"]) != stored["preset"]:
-            raise UserError(f"{folder} was not trained with --preset={request.flags['preset']}.")
-        request.spare(folder / "config.json", stored["data"], stored["conditioning"])
-        self.checkpoint = Checkpoints(folder).pick(request.use.checkpoint)
-        self.seed: int = request.flags.get("seed", self.config.settings.run.seed)
+            raise UserError(f"{self.folder} was not trained with --preset={request.flags['preset']}.")
+        request.spare(self.folder / "config.json", stored["data"], stored["conditioning"])
+
+    def seed_of(self, request: Request) -> int:
+        """The seed of a request's forecasts: its own, or else the run's."""
+        return request.flags.get("seed", self.config.settings.run.seed)
 
     @functools.cached_property
-    def forecaster(self) -> Any:
+    def forecaster(self) -> "Forecaster":
         """Runs in float32, whatever the training precision was."""
-        devices.prepare(self._request.launch)
+        start_backend(self._request.launch)
+        # These import Keras, whose backend had to be chosen first.
         from foreframe.models.forecast import Forecaster
         from foreframe.models.layers import named_weights
         from foreframe.models.rollout import build_generator
 
-        options = dataclasses.replace(self.config.settings.model, precision="float32", recompute=False)
-        generator = build_generator(self.config.layout, options)
+        settings = self.config.settings
+        options = dataclasses.replace(settings.model, precision="float32", recompute=False)
+        generator = build_generator(self.config.layout, options, settings.extra)
         self.checkpoint.restore(named_weights(generator, "generator"))
         return Forecaster(generator, self.config.scaling)
 
-    def reading(self, flags: dict[str, Any]) -> DataOptions:
-        """The run's data options under `flags`. Another format does not inherit the way that files were read."""
-        stored = dataclasses.asdict(self.config.settings.data)
-        stored["conditioned"] = bool(self.config.layout.vectors or self.config.layout.maps)
-        if any(flags.get(name, stored[name]) != stored[name] for name in ("data", "dataset")):
-            dataset = recognise(DataOptions.pick(flags))
-            moved = stored["data"] and not os.path.exists(stored["data"])
-            if dataset != stored["dataset"]:
-                stored = {name: value for name, value in stored.items() if name not in READING - {"cache_dir"}}
-            if not moved:
-                stored |= {"conditioning": None, "resplit": False}
-            stored |= {"dataset": dataset, "data": None}
-        options = DataOptions.pick(stored | flags)
-        resolve.check_format_flags(flags, str(options.dataset))
-        if options.dataset == "arrays" and not options.value_range:
-            # Values mean what they meant in training, even if these happen to lie between 0 and 1.
-            known = self.config.value_range if self.config.layout.bounded else "physical"
-            options = dataclasses.replace(options, value_range=None if known in ("0,1", "0,255") else known)
-        if options.dataset == "series" and not options.columns and (labels := self.config.labels):
-            # A column is known by its name, wherever it stands in another table.
-            found = read_corpus(options).labels
-            if found != labels and set(labels) <= set(found):
-                options = dataclasses.replace(options, columns=",".join(labels))
-        return options
-
     def check_kind(self, kind: str, data: object) -> None:
+        """Refuses data of another kind than the run's, such as physical values for a run of pictures."""
         trained = self.config.layout.kind
         if {kind, trained} != {"field", "flow"} and kind != trained:
             words = {"picture": "pictures", "series": "series"}
@@ -85,25 +75,26 @@ class Trained:
                 f"{words.get(trained, 'physical values')}. For an array, check --value_range and --axes."
             )
 
-    def clips(self, default_limit: int | None = None) -> Selection:
-        """The clips that the request asks to score."""
-        flags, use = dict(self._request.flags), self._request.use
-        options = self.reading({name: flags[name] for name in flags.keys() & DataOptions.names()})
-        source, layout = Source(options, divided_by=self.config.settings.data), self.config.layout
+    def clips(self, request: Request | None = None) -> Selection:
+        """The clips that a request, by default the one that opened the run, asks to score."""
+        request = request or self._request
+        flags, own = request.flags, self.config.settings.data
+        options = merge.for_reading(self.config, {name: flags[name] for name in flags.keys() & DataOptions.names()})
+        source, layout = Source(options, divided_by=own), self.config.layout
         self.check_kind(source.layout.kind, options.data)
         if (source.layout.vectors, source.layout.maps) != (layout.vectors, layout.maps):
             raise UserError(f"{options.data} has other conditioning than the run was trained with.")
         for note in source.notes:
             print(note)
-        split = use.split
+        split = request.use.split
         if source.fingerprint != self.config.fingerprint:
-            if options.data == self.config.settings.data.data and options.data:
+            if options.data == own.data and options.data:
                 print(
                     f"Warning: {options.data} has changed since training, so held-out clips may have been trained on."
                 )
             elif split == "test" and not any(part.split for part in source.corpus.parts):
                 print(f"{options.data} is not the run's own data and names no splits, so all of it is scored.")
                 split = "all"
-        elif options.resplit != self.config.settings.data.resplit:
+        elif options.resplit != own.resplit:
             print("Warning: --resplit is not as in training, so held-out clips may have been trained on.")
-        return select(source, split, use.max_clips or default_limit)
+        return select(source, split, request.use.max_clips)

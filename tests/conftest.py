@@ -7,14 +7,13 @@ import hypothesis
 import pytest
 
 import main
-from foreframe.runs import devices
-from foreframe.runs.settings import LaunchOptions
+from foreframe.models import backends
 
 hypothesis.settings.register_profile("quick", max_examples=25, derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("quick")
 _cache = tempfile.TemporaryDirectory()
 os.environ["FOREFRAME_CACHE"] = _cache.name
-devices.prepare(LaunchOptions())
+backends.start("tensorflow")
 
 
 class Outcome(NamedTuple):

@@ -2,7 +2,11 @@
 
 import io
 import json
+import os
 import subprocess
+import sys
+import textwrap
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -82,3 +86,15 @@ def newest(run):
 def start(*arguments, **options):
     command = [*MAIN, *map(str, arguments)]
     return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, **options)
+
+
+def on_jax(script, *arguments, **options):
+    """Runs Python code on JAX, in a process that cannot import TensorFlow, and returns what it prints."""
+    start = "import sys; sys.modules['tensorflow'] = sys.modules['tensorflow_probability'] = None\n"
+    variables = os.environ | {"KERAS_BACKEND": "jax", "JAX_PLATFORMS": "cpu", "PYTHONPATH": str(Path(MAIN[1]).parent)}
+    # The tests' programs are run once, so that optimising them would take longer than it saves.
+    variables["XLA_FLAGS"] = "--xla_backend_optimization_level=0"
+    command = [sys.executable, "-c", start + textwrap.dedent(script), *map(str, arguments)]
+    done = subprocess.run(command, env=variables, capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout

@@ -1,29 +1,97 @@
 import ast
+import re
 import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import main
 from foreframe.data import FORMATS
-from foreframe.runs import merge as resolve
+from foreframe.data.clips.source import Source
+from foreframe.data.options import DataOptions
+from foreframe.runs import merge
 from foreframe.runs.presets import BY_KIND, PRESETS
 from foreframe.runs.settings import GROUPS, Settings
 
 ROOT = Path(main.__file__).parent
-MAY_IMPORT = {"utils": set(), "data": {"utils"}, "models": {"utils"}, "jobs": {"utils", "data", "models"}}
+# Each may import those of later rows.
+LAYERS = [["jobs"], ["training"], ["evaluation"], ["reports"], ["runs"], ["models", "data"], ["utils"]]
 
 
-@pytest.mark.parametrize("package", MAY_IMPORT)
-def test_imports_point_one_way(package):
-    imported = set()
+def imports(package):
+    """The file and the full name of everything that a package imports."""
     for path in (ROOT / package).rglob("*.py"):
         for node in ast.walk(ast.parse(path.read_text())):
-            if isinstance(node, ast.Import | ast.ImportFrom):
-                imported |= {(getattr(node, "module", None) or name.name).split(".")[0] for name in node.names}
+            if isinstance(node, ast.Import):
+                yield from ((path, name.name) for name in node.names)
+            elif isinstance(node, ast.ImportFrom):
+                yield from ((path, f"{node.module}.{name.name}") for name in node.names)
 
-    assert imported & {*MAY_IMPORT, "main", "absl", "benchmarks"} - {package} == MAY_IMPORT[package]
+
+@pytest.mark.parametrize(("row", "package"), [(row, name) for row, names in enumerate(LAYERS) for name in names])
+def test_imports_point_one_way(row, package):
+    allowed = {package, "aliases"}.union(*LAYERS[row + 1 :])
+
+    names = [name.split(".") for _, name in imports(package)]
+
+    assert {name[1] for name in names if name[0] == "foreframe"} <= allowed
+    assert not {name[0] for name in names} & {"main", "absl", "benchmarks"}.union(*LAYERS)
+
+
+def test_only_the_backends_import_tensorflow_or_jax():
+    found = {
+        str(path.relative_to(ROOT))
+        for names in LAYERS
+        for package in names
+        for path, name in imports(package)
+        if name.split(".")[0] in ("tensorflow", "tensorflow_probability", "jax") and "backends" not in path.parts
+    }
+
+    # These read TensorFlow's own files, or offer a tf.data.Dataset.
+    assert found == {"utils/quiet.py", "data/reader.py", "data/formats/tf_agents.py"}
+
+
+def shown_defaults(cli, *arguments):
+    return dict(re.findall(r"^  --(\w+)=?(\S*)", cli(*arguments, "--help").out, re.MULTILINE))
+
+
+def test_a_jobs_help_lists_its_own_flags_alone(cli):
+    predict, export = shown_defaults(cli, "predict"), shown_defaults(cli, "export")
+
+    assert export.keys() == {"run", "preset", "output", "checkpoint", "height", "width", "backend", "require_gpu"}
+    assert (predict["samples"], predict["horizon"], shown_defaults(cli, "evaluate")["samples"]) == ("1", "", "8")
+    assert not predict.keys() & {"lr", "split", "steps"}
+
+
+@pytest.mark.parametrize("flags", [[], ["--preset=kccot"]])
+def test_help_shows_the_values_that_a_run_gets(cli, flags):
+    np.save("a.npy", np.zeros((4, 20, 8, 8, 3), "uint8"))
+    values = merge.for_new_run(main.parse(["--data=a.npy", *flags]).flags)
+    used = merge.complete(values, Source(DataOptions.pick(values)).layout).flat()
+
+    shown = {name: value for name, value in shown_defaults(cli, *flags).items() if value and name in used}
+
+    assert shown == {name: str(used[name]) for name in shown}
+    assert shown.keys() >= {"objective", "steps", "lr", "model"}
+
+
+def test_windows_gets_one_line_that_points_to_wsl2():
+    script = "import sys, platform; sys.modules['fcntl'] = None; platform.system = lambda: 'Windows'; import main; main.run()"
+
+    done = subprocess.run([sys.executable, "-c", script], cwd=ROOT, capture_output=True, text=True)
+
+    assert (done.returncode, done.stderr.count("\n"), "WSL2" in done.stderr) == (2, 1, True)
+
+
+def test_a_flag_of_a_component_that_is_not_in_use_gets_a_warning():
+    flags = {"objective": "mse+0.5*energy", "kernel": "2d", "energy_samples": 3, "sinkhorn_l": 5, "past_only": True}
+
+    assert merge.idle_flags(flags, Settings.pick(flags)) == [
+        "Warning: --sinkhorn_l has no effect with --objective=mse+0.5*energy.",
+        "Warning: --past_only has no effect with --kernel=2d.",
+    ]
 
 
 @pytest.mark.parametrize("flag", ["--help", "--no_such_flag", "--model=none", "--lr=-1"])
@@ -43,6 +111,12 @@ def test_help_and_bad_flags_need_no_tensorflow(flag):
         ("--init_sigma=-1", "--init_sigma"),
         ("--g_filter_size=1", "--g_filter_size must be at least 2"),
         ("--objective=cot+cot", "--objective"),
+        ("--objective=mse+", "--objective"),
+        ("--objective=0*mse", "positive weight"),
+        ("--objective=mse*2", "--objective"),
+        ("--model=absent.module:Net", "cannot be imported"),
+        ("--model=pathlib:Path", "not a subclass"),
+        ("--backend=jax", "already runs on tensorflow"),
         ("--height=100000", "at most 2048"),
         ("--horizon=5000", "at most 1000"),
         ("--height=2048 --width=2048 --batch_size=64", "the limit is"),
@@ -73,14 +147,14 @@ def test_flags_override_the_flagfile_which_overrides_the_preset(tmp_path):
     (tmp_path / "flags").write_text("--preset=kccot\n--lr=0.1\n--bi_causal\n--mixed_sinkhorn=False\n--seed=7\n")
 
     request = main.parse([f"--flagfile={tmp_path / 'flags'}", "--seed=8", "--noteacher_forcing"])
-    settings = Settings.pick(resolve.for_new_run(request.flags)).flat()
+    settings = Settings.pick(merge.for_new_run(request.flags)).flat()
 
     expected = {"lr": 0.1, "seed": 8, "warmup": 10_000, "bi_causal": True, "mixed_sinkhorn": False}
     assert settings.items() >= (expected | {"teacher_forcing": False}).items()
 
 
 def test_without_flags_the_run_is_cot_with_annealed_smoothing_on_digits():
-    settings = Settings.pick(resolve.for_new_run({}))
+    settings = Settings.pick(merge.for_new_run({}))
 
     assert (settings.data.dataset, settings.loss.objective) == ("digits", "cot")
     assert settings.loss.kernel != "none"

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from foreframe.models.objectives.divergence import Judged, causal_cost, divergence, martingale_penalty
+from foreframe.models.objectives.divergence import Embedded, causal_cost, divergence, martingale_penalty
 from foreframe.models.objectives.sinkhorn import sinkhorn
 from foreframe.utils import KernelSmoothing, WarmUp, exponential_decay_with_warmup
 from foreframe.utils.masked import NanBatchNormalization, nan_moments
@@ -22,7 +22,7 @@ def tensor(values):
 
 def judged(name, given):
     critics = [given.get(f"{critic}_{name}") for critic in "hm"]
-    return Judged(tensor(given[name]), *(None if values is None else tensor(values) for values in critics))
+    return Embedded(tensor(given[name]), *(None if values is None else tensor(values) for values in critics))
 
 
 def smoothing(mode, sigma, video, **radii):

@@ -1,6 +1,6 @@
 """The training loop. It decides when things happen, and knows no model."""
 
-import contextlib
+import collections
 import time
 from collections.abc import Iterator
 from typing import Any, NamedTuple, Protocol
@@ -8,20 +8,34 @@ from typing import Any, NamedTuple, Protocol
 from foreframe.runs.settings import RunOptions
 from foreframe.training.stopping import Stop, Stopper
 from foreframe.training.workers import Team
-from foreframe.utils.clip import Clip
 from foreframe.utils.errors import RunError
+
+# The host waits for a step only when the device has this many later ones to get on with.
+_STEPS_AHEAD = 4
+# Agreeing on a stop makes GPUs on several nodes wait, so they do it less often.
+_STEPS_BETWEEN_POLLS = 10
 
 
 class Recorder(Protocol):
-    def record(self, step: int, metrics: dict[str, float], *, log: bool, review: bool) -> None: ...
+    """What keeps the record of a run."""
 
-    def save(self, step: int) -> None: ...
+    def advance(self, step: int) -> None:
+        """Notes that a step has ended."""
+
+    def record(self, step: int, metrics: dict[str, float], *, review: bool) -> None:
+        """Logs a step. With `review`, the weights are those after it, and are validated and drawn."""
+
+    def save(self, step: int) -> None:
+        """Writes a checkpoint of the state, which is that after this step."""
 
 
 class Silent:
-    """The recorder of every worker but the chief."""
+    """The `Recorder` of every worker but the chief."""
 
-    def record(self, step: int, metrics: dict[str, float], *, log: bool, review: bool) -> None:
+    def advance(self, step: int) -> None:
+        pass
+
+    def record(self, step: int, metrics: dict[str, float], *, review: bool) -> None:
         pass
 
     def save(self, step: int) -> None:
@@ -29,6 +43,8 @@ class Silent:
 
 
 class Outcome(NamedTuple):
+    """Where and why training ended."""
+
     step: int
     stop: Stop
     input_share: float  # Of the time, spent waiting for batches.
@@ -36,7 +52,7 @@ class Outcome(NamedTuple):
 
 def run_steps(
     learner: Any,
-    batches: Iterator[Clip],
+    batches: Iterator[Any],
     recorder: Recorder,
     *,
     done: int,
@@ -44,31 +60,48 @@ def run_steps(
     team: Team,
     stopper: Stopper,
 ) -> Outcome:
-    """Trains from step `done` until the plan ends or the workers agree to stop.
+    """Trains on placed batches from step `done` until the plan ends or the workers agree to stop.
 
     A stop adds a checkpoint and nothing else, so the logs of an interrupted run are those of an unbroken one.
     """
     step, stop, began, waited = done, Stop.NO, time.monotonic(), 0.0
+    poll_every = _STEPS_BETWEEN_POLLS if team.size > 1 and team.replicas.asynchronous else 1
+    running: collections.deque[Any] = collections.deque()
     while step < plan.steps and not stop:
         asked = time.monotonic()
-        clip = next(batches)
+        placed = next(batches)
         waited += time.monotonic() - asked
-        try:
-            with team.together():
-                metrics = learner.update(clip, step + 1)
-        except FloatingPointError as error:
-            with team.led():
-                recorder.save(step)
-            raise RunError(
-                f"{error}. The state after step {step} is saved. Try a new --run with a lower --lr or with --clip_norm."
-            ) from None
         step += 1
-        review = step % plan.save_every == 0 or step == plan.steps
-        log = review or step == 1 or step % plan.log_every == 0
-        with team.led() if log else contextlib.nullcontext():
-            recorder.record(step, metrics, log=log, review=review)
-        stop = Stop(max(team.poll(stopper.reason())))
-        if review or stop:
+        with team.together():
+            running.append(learner.launch(placed, step))
+        if step % poll_every == 0:
+            stop = Stop(max(team.poll(stopper.reason())))
+        saving = _reviews(step, plan) or stop
+        while running and (saving or len(running) > _STEPS_AHEAD or running[0].is_ready()):
+            _finish(running.popleft(), recorder, plan, team)
+        if saving:
             with team.led():
                 recorder.save(step)
     return Outcome(step, stop, waited / max(time.monotonic() - began, 1e-9))
+
+
+def _reviews(step: int, plan: RunOptions) -> bool:
+    return step % plan.save_every == 0 or step == plan.steps
+
+
+def _finish(launched: Any, recorder: Recorder, plan: RunOptions, team: Team) -> None:
+    """Waits for a step and records it. After one that failed, the state is that of the step before."""
+    step = launched.step
+    with team.together():
+        succeeded = launched.succeeded()
+    if not succeeded:
+        with team.led():
+            recorder.save(step - 1)
+        raise RunError(
+            f"The loss or its gradient is not finite at step {step}. The state after step {step - 1} is saved. "
+            "Try a new --run with a lower --lr or with --clip_norm."
+        )
+    recorder.advance(step)
+    if _reviews(step, plan) or step == 1 or step % plan.log_every == 0:
+        with team.led():
+            recorder.record(step, launched.metrics(), review=_reviews(step, plan))

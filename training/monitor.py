@@ -10,10 +10,9 @@ from foreframe.data.clips.source import Source
 from foreframe.evaluation import scoring
 from foreframe.models.forecast import Forecaster
 from foreframe.models.learner import Learner
-from foreframe.reports import gallery
-from foreframe.reports import pages as review
+from foreframe.reports import gallery, pages
 from foreframe.reports.progress import Progress
-from foreframe.reports.tensorboard import Board
+from foreframe.reports.tensorboard import EventLog
 from foreframe.reports.text import closing_lines
 from foreframe.runs.cases import Case, Selection, cases, select
 from foreframe.runs.checkpoints import Checkpoint, Checkpoints
@@ -27,6 +26,8 @@ _PIXELS_OF_A_CLIP = 64 * 64  # Larger frames are validated on fewer clips.
 
 
 class Monitor:
+    """The chief's `loop.Recorder`. Making one writes config.json, and cuts the log back to the checkpoint."""
+
     def __init__(
         self, folder: Path, config: Config, source: Source, learner: Learner, resumed: Checkpoint | None
     ) -> None:
@@ -39,32 +40,37 @@ class Monitor:
             print("Warning: too little data to hold any out, so pictures and scores are of training clips.")
         config.write(folder)
         if not resumed:
-            review.clear(folder)
+            pages.clear(folder)
         self._began = time.monotonic() - self._log.rewind(self._first).get("seconds", 0)
-        self._board = Board(folder / "log")
+        self._events = EventLog(folder / "log")
         self._progress = Progress(config.settings.run.steps, done=self._first)
+        self._newest_loss = ""
 
-    def record(self, step: int, metrics: dict[str, float], *, log: bool, review: bool) -> None:
-        self._progress.show(step, f"loss {metrics['loss']:.4g}")
+    def advance(self, step: int) -> None:
+        """Moves the progress bar on."""
+        self._progress.show(step, self._newest_loss)
+
+    def record(self, step: int, metrics: dict[str, float], *, review: bool) -> None:
+        """Logs a step's metrics. With `review`, it also validates, and draws the pictures and the page."""
+        self._newest_loss = f"loss {metrics['loss']:.4g}"
         if review:
             metrics = metrics | {f"{self._split}_mse": self._validate(step)}
-        if log:
-            # A float16 step that overflowed has no gradient norm, and JSON has no infinity.
-            metrics = {name: value for name, value in metrics.items() if math.isfinite(value)}
-            self._log.append({"step": step, **metrics, "seconds": round(time.monotonic() - self._began, 3)})
-            self._board.scalars(step, metrics)
+        # A float16 step that overflowed has no gradient norm, and JSON has no infinity.
+        metrics = {name: value for name, value in metrics.items() if math.isfinite(value)}
+        self._log.append({"step": step, **metrics, "seconds": round(time.monotonic() - self._began, 3)})
+        self._events.scalars(step, metrics)
         if review:
             self._show(step)
 
     def save(self, step: int) -> None:
+        """Writes a checkpoint, once the log up to it is on disk."""
         self._log.sync()
         keep = self._config.settings.run.keep_checkpoints
         self._checkpoints.save(self._learner.state, step=step, best_error=self._best, keep=keep)
-        self._board.flush()
 
     def close(self) -> None:
+        """Takes the progress bar off the terminal."""
         self._progress.close()
-        self._board.flush()
 
     def conclude(self, outcome: Outcome) -> None:
         """Scores the run briefly, and says how it did and where to look."""
@@ -81,8 +87,8 @@ class Monitor:
             seed=plan.seed,
         )
         # Scores that the user asked for stay until the run has moved on.
-        if step > self._first or not review.stored_scores(self._folder):
-            review.publish(self._folder, self._config, result)
+        if step > self._first or not pages.stored_scores(self._folder):
+            pages.publish(self._folder, self._config, result.scores, result.extremes)
         if step > self._first:
             seconds = time.monotonic() - self._began
             print(f"Trained to step {step} in {seconds:.0f} s; {outcome.input_share:.1%} went on waiting for input.")
@@ -120,7 +126,7 @@ class Monitor:
 
         def smooth(frames: np.ndarray) -> np.ndarray:
             valid = np.isfinite(frames)
-            return np.where(valid, self._learner.smoothing(frames[None], sigma, valid[None])[0], np.nan)
+            return np.where(valid, np.asarray(self._learner.smoothing(frames[None], sigma, valid[None]))[0], np.nan)
 
         caption = f"step {step}, {self._split} clips"
         sheet = gallery.save_step(
@@ -128,5 +134,5 @@ class Monitor:
         )
         # Events cannot be deleted, so pictures go to TensorBoard ever more rarely.
         if (step // plan.save_every).bit_count() <= 1 or step == plan.steps:
-            self._board.image(step, "samples", np.asarray(sheet))
-        review.write_page(self._folder, self._config)
+            self._events.image(step, "samples", sheet)
+        pages.write_page(self._folder, self._config)

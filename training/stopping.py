@@ -1,14 +1,13 @@
 """Requests to stop, which the training loop honours between steps."""
 
 import enum
-import signal
+import math
 import time
-from types import FrameType
-from typing import Any, Self
+from collections.abc import Callable
 
 
 class Stop(enum.IntEnum):
-    """Workers that have different reasons follow the highest."""
+    """Why training ends before its last step. Workers that have different reasons follow the highest."""
 
     NO = 0
     TIME_UP = 1
@@ -17,40 +16,23 @@ class Stop(enum.IntEnum):
 
     @property
     def status(self) -> int:
-        """75 is EX_TEMPFAIL: the run is saved and wants to be started again."""
+        """The exit status of the command. 75 is EX_TEMPFAIL: the run is saved and wants to be started again."""
         return {Stop.SIGNAL: 75, Stop.CTRL_C: 130}.get(self, 0)
 
 
-_SIGNALS = {signal.SIGTERM: Stop.SIGNAL, signal.SIGUSR1: Stop.SIGNAL, signal.SIGINT: Stop.CTRL_C}
-
-
 class Stopper:
-    """Catches the signals while in use. Before training starts, and on a second Ctrl-C, it stops at once."""
+    """Stops when the time is up, or when `wanted` says so. The command line's subclass adds signals."""
 
-    def __init__(self, max_minutes: float | None) -> None:
-        self._minutes, self._deadline, self._asked = max_minutes, float("inf"), Stop.NO
-        self._training = False
-
-    def __enter__(self) -> Self:
-        self._before = {number: signal.signal(number, self._catch) for number in _SIGNALS}
-        return self
-
-    def __exit__(self, *_: Any) -> None:
-        for number, handler in self._before.items():
-            signal.signal(number, handler)
+    def __init__(self, max_minutes: float | None, wanted: Callable[[], bool] = lambda: False) -> None:
+        self._minutes, self._deadline, self._wanted = max_minutes, math.inf, wanted
 
     def start(self) -> None:
-        """Starts the clock, and takes back SIGTERM, which TensorFlow's cluster service claims."""
-        signal.signal(signal.SIGTERM, self._catch)
-        self._training = True
+        """Starts the clock, just before the first step."""
         if self._minutes:
             self._deadline = time.monotonic() + 60 * self._minutes
 
     def reason(self) -> Stop:
-        return self._asked or (Stop.TIME_UP if time.monotonic() >= self._deadline else Stop.NO)
-
-    def _catch(self, number: int, _: FrameType | None) -> None:
-        reason = _SIGNALS[signal.Signals(number)]
-        if not self._training or self._asked == reason == Stop.CTRL_C:
-            raise SystemExit(reason.status)
-        self._asked = max(self._asked, reason)
+        """Why to stop now, or `Stop.NO`."""
+        if self._wanted():
+            return Stop.SIGNAL
+        return Stop.TIME_UP if time.monotonic() >= self._deadline else Stop.NO

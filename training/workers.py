@@ -1,22 +1,18 @@
-"""The processes and devices of one training job, and how they agree.
-
-Only TF_CONFIG and Slurm's variables are read. TensorFlow's pre-emption helpers and cloud resolvers
-call a metadata service, and are not used.
-"""
+"""The processes of one training job, and how they agree. Only TF_CONFIG and Slurm's variables are read."""
 
 import contextlib
 import json
 import os
-import sys
 import threading
 import time
-from collections.abc import Iterator
-from typing import Any, NoReturn
+from collections.abc import Callable, Iterator
+from typing import Any
 
-from foreframe.utils.errors import RunError, UserError
-from foreframe.utils.quiet import tensorflow
+from foreframe.models import backends
+from foreframe.utils.errors import ChiefFailed, LostWorker, RunError, UserError
 
-LOST_WORKER = 69  # EX_UNAVAILABLE
+LOST_WORKER = LostWorker.status
+_RESUME = "The same command resumes from the last checkpoint."
 
 
 def cluster() -> dict[str, Any] | None:
@@ -25,82 +21,84 @@ def cluster() -> dict[str, Any] | None:
         try:
             config = json.loads(text)
             jobs = config.get("cluster", {})
-            if sum(map(len, jobs.values())) < 2:
-                return None
-            if jobs.keys() <= {"chief", "worker"} and jobs[config["task"]["type"]][config["task"]["index"]]:
-                return config
+            several = sum(map(len, jobs.values())) > 1
+            valid = not several or (
+                jobs.keys() <= {"chief", "worker"} and jobs[config["task"]["type"]][config["task"]["index"]]
+            )
         except (ValueError, LookupError, TypeError, AttributeError):
-            pass
-        raise UserError("TF_CONFIG must be JSON with a `cluster` of workers and this process's `task` among them.")
+            valid = False
+        if not valid:
+            raise UserError("TF_CONFIG must be JSON with a `cluster` of workers and this process's `task` among them.")
+        if several:
+            _require_tensorflow()
+        return config if several else None
     if (tasks := int(os.environ.get("SLURM_STEP_NUM_TASKS", 1))) < 2:
         return None
-    # Jobs that share a node get different ports. Slurm deals out the GPUs; the counts only pass its checks.
-    port = 20_000 + int(os.environ.get("SLURM_JOB_ID", 0)) % 700 * 16
-    resolver = tensorflow().distribute.cluster_resolver.SlurmClusterResolver(
-        port_base=port, gpus_per_node=tasks, gpus_per_task=1, auto_set_gpu=False
-    )
-    return {"cluster": resolver.cluster_spec().as_dict(), "task": {"type": "worker", "index": resolver.task_id}}
+    _require_tensorflow()
+    from foreframe.models.backends.tensorflow.replicas import slurm_cluster
+
+    # Jobs that share a node get different ports.
+    return slurm_cluster(tasks, first_port=20_000 + int(os.environ.get("SLURM_JOB_ID", 0)) % 700 * 16)
+
+
+def _require_tensorflow() -> None:
+    if backends.active().name != "tensorflow":
+        raise UserError("Several processes need --backend=tensorflow. JAX uses all the devices of one process.")
 
 
 class Team:
-    """Every worker runs the same code. Worker 0, the chief, alone writes and prints."""
+    """Every worker runs the same code. Worker 0, the chief, alone writes and prints.
 
-    def __init__(self, *, timeout: float) -> None:
-        self._config, self._timeout = cluster(), timeout
+    A worker that waits for a dead one is stuck where no exception can reach it. So after `timeout` seconds
+    another thread hands the error to `on_stuck`, with which the command line ends the process.
+    """
+
+    def __init__(self, *, timeout: float, on_stuck: Callable[[LostWorker], None] | None = None) -> None:
+        self._config, self._timeout, self._on_stuck = cluster(), timeout, on_stuck
         self._deadline: float | None = None
         self.index, self.size = 0, 1
         if self._config:
             jobs, task = self._config["cluster"], self._config["task"]
             self.size = sum(map(len, jobs.values()))
-            self.index = task["index"] + len(jobs.get("chief", ())) * (task["type"] == "worker")
+            self.index = task["index"] + (len(jobs.get("chief", ())) if task["type"] == "worker" else 0)
         self.chief = self.index == 0
 
-    def connect(self) -> None:
-        """Chooses the strategy. With several workers, this waits until all have started."""
-        tf = tensorflow()
-        if self._config:
-            os.environ["TF_CONFIG"] = json.dumps(self._config)
-            threading.Thread(target=self._watch, daemon=True).start()
-            with self.together():
-                self.strategy = tf.distribute.MultiWorkerMirroredStrategy()
-            self._gather = tf.function(lambda number: self.strategy.run(self._all_gather, (number,)), autograph=False)
-        elif len(devices := tf.config.list_logical_devices("GPU") or tf.config.list_logical_devices("CPU")) > 1:
-            self.strategy = tf.distribute.MirroredStrategy(devices)
-        else:
-            self.strategy = tf.distribute.get_strategy()
+    def connect(self, *, collectives: str | None = None) -> None:
+        """Finds the `replicas`. With several workers, this waits until all have started."""
+        if not self._config:
+            self.replicas = backends.active().replicas(local=True)
+            return
+        from foreframe.models.backends.tensorflow.replicas import connect
+
+        if self._on_stuck:
+            threading.Thread(target=self._watch, args=[self._on_stuck], daemon=True).start()
+        with self.together():
+            self.replicas = connect(self._config, collectives=collectives)
 
     def rows(self, batch_size: int, *, batches: int) -> range:
         """This worker's share of the clips of a step."""
-        if batch_size % (replicas := self.strategy.num_replicas_in_sync):
-            raise UserError(f"--batch_size={batch_size} is global, and must be a multiple of the {replicas} devices.")
+        if batch_size % (devices := self.replicas.count):
+            raise UserError(f"--batch_size={batch_size} is global, and must be a multiple of the {devices} devices.")
         share = batch_size * batches // self.size
         return range(self.index * share, (self.index + 1) * share)
 
     def poll(self, number: int) -> list[int]:
-        """Every replica's `number`. No worker goes on until all have come this far."""
+        """Every worker's `number`. None goes on until all have come this far."""
         if self.size == 1:
             return [number]
         with self.together():
-            gathered = self._gather(tensorflow().constant([number], "int64"))
-            return self.strategy.experimental_local_results(gathered)[0].numpy().tolist()
-
-    @staticmethod
-    def _all_gather(number: Any) -> Any:
-        tf = tensorflow()
-        # The copy puts the number on this replica's device.
-        return tf.distribute.get_replica_context().all_gather(tf.identity(number), axis=0)
+            return self.replicas.poll(number)
 
     @contextlib.contextmanager
     def together(self) -> Iterator[None]:
-        """Work that needs the other workers. If one of them dies or hangs, this process ends too."""
-        errors = tensorflow().errors
+        """Work that needs the other workers. If one of them dies or hangs, this one stops too."""
         self._deadline = time.monotonic() + self._timeout
         try:
             yield
-        except errors.OpError as error:
-            if self.size == 1 or isinstance(error, errors.ResourceExhaustedError | errors.InvalidArgumentError):
-                raise
-            _leave(f"Lost contact with another worker ({type(error).__name__})")
+        except Exception as error:
+            if self.size > 1 and backends.active().is_lost_contact(error):
+                raise LostWorker(f"Lost contact with another worker ({type(error).__name__}). {_RESUME}") from None
+            raise
         finally:
             self._deadline = None
 
@@ -113,15 +111,10 @@ class Team:
             self.poll(getattr(error, "status", RunError.status))
             raise
         if status := max(self.poll(0)):
-            raise SystemExit(status)
+            raise ChiefFailed(status)
 
-    def _watch(self) -> None:
+    def _watch(self, on_stuck: Callable[[LostWorker], None]) -> None:
         while (deadline := self._deadline) is None or time.monotonic() < deadline:
             time.sleep(0.5)
-        _leave(f"The other workers did not answer within {self._timeout:g} seconds (--worker_timeout)")
-
-
-def _leave(reason: str) -> NoReturn:
-    print(f"Error: {reason}. The same command resumes from the last checkpoint.", file=sys.stderr, flush=True)
-    # An orderly exit would wait for the very operations that are stuck.
-    os._exit(LOST_WORKER)
+        waited = f"{self._timeout:g} seconds (--worker_timeout)"
+        on_stuck(LostWorker(f"The other workers did not answer within {waited}. {_RESUME}"))

@@ -14,3 +14,9 @@ def __getattr__(name: str) -> Any:
     if name not in _PUBLIC:
         raise AttributeError(f"module 'utils' has no attribute {name!r}")
     return pkgutil.resolve_name(f"{_PUBLIC[name]}:{name}")
+
+
+if __name__ == "utils":
+    from foreframe import aliases
+
+    aliases.install(__name__)

@@ -30,9 +30,11 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def write_text(path: Path, text: str) -> None:
+    """Replaces the file in one move, as UTF-8. What cannot be encoded is escaped with backslashes."""
     with replacing(path) as partial:
         partial.write_text(text, encoding="utf-8", errors="backslashreplace")
 
 
 def write_json(path: Path, value: Any) -> None:
+    """Replaces the file in one move, with indented JSON. NaN and infinities raise a `ValueError`."""
     write_text(path, json.dumps(value, indent=1, allow_nan=False) + "\n")

@@ -11,6 +11,8 @@ from foreframe.utils.clip import Tensor
 
 
 class Moments(NamedTuple):
+    """Statistics of the finite entries. All three have the shape that the reduction leaves."""
+
     valid: Tensor  # how many entries were finite
     mean: Tensor
     variance: Tensor
@@ -42,6 +44,7 @@ class NanBatchNormalization(keras.layers.Layer):
         self.decay, self.epsilon = decay, epsilon
 
     def build(self, input_shape: tuple[int, ...]) -> None:
+        """Makes the scale, the offset and the running moments, each [C]."""
         shape = input_shape[-1:]
         self.gamma = self.add_weight(shape, "ones", name="gamma")
         self.beta = self.add_weight(shape, "zeros", name="beta")
@@ -49,6 +52,7 @@ class NanBatchNormalization(keras.layers.Layer):
         self.running_variance = self.add_weight(shape, "ones", trainable=False, name="running_variance")
 
     def call(self, x: Tensor, training: bool = False) -> Tensor:
+        """[...,C] -> [...,C]. Training uses the batch's own moments, and updates the running ones."""
         mean, variance = self.running_mean, self.running_variance
         if training:
             moments = _finite_moments(x, tuple(range(len(x.shape) - 1)))
@@ -67,6 +71,7 @@ class NanBatchNormalization(keras.layers.Layer):
         return ops.where(valid, x, np.nan)
 
     def get_config(self) -> dict[str, Any]:
+        """The constructor's arguments, from which Keras rebuilds a saved layer."""
         return {**super().get_config(), "decay": self.decay, "epsilon": self.epsilon}
 
 

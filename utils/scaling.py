@@ -34,7 +34,7 @@ class Scaling:
             parts = {"frames": None if bounded else frames, "vectors": clip.vectors, "maps": clip.maps}
             for name, part in parts.items():
                 if part is not None:
-                    cells = plain._shape(name, part.astype("float64"), np).reshape(-1, part.shape[-1])
+                    cells = plain._compress(name, part.astype("float64"), np).reshape(-1, part.shape[-1])
                     moments = [np.isfinite(cells).sum(0), np.nansum(cells, 0), np.nansum(cells**2, 0)]
                     sums[name] = sums.get(name, 0) + np.array(moments)
             low, high = np.nanmin(frames, initial=low), np.nanmax(frames, initial=high)
@@ -50,7 +50,7 @@ class Scaling:
         parts = clip._asdict()
         for name, moments in self.moments.items():
             mean, deviation = np.array(moments, "float32")
-            part = (self._shape(name, parts[name], xp) - mean) / deviation
+            part = (self._compress(name, parts[name], xp) - mean) / deviation
             parts[name] = xp.where(xp.isfinite(part), part, np.float32(0))
         if clip.mask is not None:
             parts["frames"] = xp.where(clip.mask > 0, parts["frames"], np.float32(0))
@@ -63,7 +63,8 @@ class Scaling:
             frames = frames * deviation + mean
         return xp.sign(frames) * xp.expm1(xp.abs(frames)) * self.log_scale if self.log_scale else frames
 
-    def _shape(self, name: str, x: Tensor, xp: Any) -> Tensor:
+    def _compress(self, name: str, x: Tensor, xp: Any) -> Tensor:
+        """What comes before standardising: the logarithm for frames and clipping for actions, if asked for."""
         if name == "frames" and self.log_scale:
             # Mirrored below 0, since resampled rain can be slightly negative.
             return xp.sign(x) * xp.log1p(xp.abs(x) / self.log_scale)

@@ -33,6 +33,7 @@ class WarmUp(keras.optimizers.schedules.LearningRateSchedule):
             raise ValueError(f"Warm-up must be 0 or more and the rest positive, got {self.get_config()}.")
 
     def __call__(self, step: Tensor) -> Tensor:
+        """The learning rate, a float32 scalar, once `step` steps are complete."""
         step = ops.cast(step, "float32")
         periods = (step - self.warmup_steps) / self.decay_steps
         periods = ops.floor(periods) if self.staircase else periods
@@ -44,6 +45,7 @@ class WarmUp(keras.optimizers.schedules.LearningRateSchedule):
         return self.learning_rate * ops.where(step < self.warmup_steps, rise, decay)
 
     def get_config(self) -> dict[str, Any]:
+        """The constructor's arguments, from which Keras rebuilds a saved schedule."""
         names = ("learning_rate", "warmup_steps", "decay_steps", "decay_rate", "staircase", "power", "cosine")
         return {name: getattr(self, name) for name in names}
 

@@ -1,6 +1,7 @@
 """Separable Gaussian smoothing of clips, as one small banded matrix product per axis."""
 
 import dataclasses
+from collections.abc import Callable
 
 import numpy as np
 from keras import ops
@@ -37,16 +38,16 @@ def _band(length: int, radius: int, sigma: Tensor, *, past_only: bool) -> Tensor
     return ops.sum(weights[:, :, None] * ops.one_hot(sources.astype("int32"), length), axis=1)
 
 
-def _along(video: Tensor, band: Tensor, axis: int) -> Tensor:
+def _along(video: Tensor, band: Tensor, axis: int, matmul: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
     shape = tuple(video.shape[1:])
     length, inner = shape[axis - 1], int(np.prod(shape[axis:]))
     if inner > 4:
-        filtered = ops.matmul(band, ops.reshape(video, (-1, length, inner)))
+        filtered = matmul(band, ops.reshape(video, (-1, length, inner)))
     else:
         # With only a few channels behind the axis, one wide product beats thousands of thin ones.
         spread = ops.transpose(band)[:, None, :, None] * np.eye(inner, dtype="float32")[:, None, :]
         rows = ops.reshape(video, (-1, length * inner))
-        filtered = ops.matmul(rows, ops.reshape(spread, (length * inner, length * inner)))
+        filtered = matmul(rows, ops.reshape(spread, (length * inner, length * inner)))
     return ops.reshape(filtered, (-1, *shape))
 
 
@@ -63,6 +64,8 @@ class KernelSmoothing:
     temporal_radius: int = 3
     spatial_radius: int = 3
     past_only: bool = False
+    # Training passes a product that keeps full float32 on a GPU.
+    matmul: Callable[[Tensor, Tensor], Tensor] = dataclasses.field(default=ops.matmul, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         if self.mode not in _AXES:
@@ -89,5 +92,5 @@ class KernelSmoothing:
             radius = self.temporal_radius if axis == 1 else self.spatial_radius
             if video.shape[axis] > 1:
                 band = _band(video.shape[axis], radius, sigma, past_only=self.past_only and axis == 1)
-                video = _along(video, band, axis)
+                video = _along(video, band, axis, self.matmul)
         return video

@@ -15,14 +15,17 @@ _PATCH_TRIES = 8
 
 def conform(excerpt: Excerpt, layout: Layout, options: DataOptions, *, name: str) -> Excerpt:
     """Gives frames and maps the layout's size and channels, and drops conditioning that is not used."""
-    vectors, maps = excerpt.vectors if layout.vectors else None, excerpt.maps if layout.maps else None
+    vectors = excerpt.vectors if layout.vectors else None
+    maps = excerpt.maps if layout.maps else None
     for part, wanted in ((vectors, layout.vectors), (maps, layout.maps)):
         if part is not None and part.shape[-1] != wanted:
             raise UserError(f"{name} has {part.shape[-1]} conditioning values a frame, where {wanted} are needed.")
     size = layout.height, layout.width
     frames = framing.fit(excerpt.frames, size, options.fit)
     frames = framing.with_channels(frames, layout.channels, name=name, picture=layout.bounded)
-    return Excerpt(frames, vectors, None if maps is None else framing.fit(maps, size, options.fit), excerpt.coordinates)
+    if maps is not None:
+        maps = framing.fit(maps, size, options.fit)
+    return Excerpt(frames, vectors, maps, excerpt.coordinates)
 
 
 def align(vectors: np.ndarray, times: np.ndarray, *, actions: bool) -> np.ndarray:
@@ -67,14 +70,15 @@ def _spatial(excerpt: Excerpt, change: Callable[[np.ndarray], np.ndarray]) -> Ex
 
 
 def to_clip(excerpts: Sequence[Excerpt], *, masked: bool) -> Clip:
-    """A batch in the data's units, from excerpts whose vectors are aligned."""
+    """A batch [B,T,H,W,C] in the data's units, from excerpts whose vectors are aligned."""
     frames = np.empty((len(excerpts), *excerpts[0].frames.shape), "float32")
     for row, excerpt in zip(frames, excerpts, strict=True):
         framing.to_float(excerpt.frames, out=row)
     mask = None
     if masked:
         valid = np.isfinite(frames)
-        frames[~valid], mask = 0, valid.astype("float32")
+        frames[~valid] = 0
+        mask = valid.astype("float32")
     vectors = _stacked([excerpt.vectors for excerpt in excerpts])
     return Clip(frames, mask, vectors, _stacked([excerpt.maps for excerpt in excerpts]))
 

@@ -4,8 +4,9 @@ import collections
 import dataclasses
 import functools
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
 
 import numpy as np
 
@@ -20,14 +21,16 @@ from foreframe.utils.errors import UserError
 from foreframe.utils.scaling import Scaling
 
 _SCALING_CLIPS = 256
-_BATCHES_AHEAD = 3
 
 
 def read_corpus(options: DataOptions) -> Corpus:
+    """The sequences of --data or --dataset, through the reader of whichever format they are in."""
     return reader(recognise(options)).read(options)
 
 
 class Source:
+    """A corpus divided into splits and cut into clips of one `layout`. `notes` are lines for the user."""
+
     def __init__(
         self, options: DataOptions, corpus: Corpus | None = None, *, divided_by: DataOptions | None = None
     ) -> None:
@@ -82,6 +85,7 @@ class Source:
         return notes
 
     def name(self, part: int, sequence: int) -> str:
+        """What messages call a sequence: its part's name, with its number if the part has several."""
         found = self.corpus.parts[part]
         return found.name if len(found.lengths) == 1 else f"{found.name} #{sequence}"
 
@@ -108,22 +112,24 @@ class Source:
         lengths = table["stop"] - table["start"]
         if len(table):
             name = self.name(*table[["part", "sequence"]][lengths.argmax()].tolist())
+            which = "" if split == "all" else f"{split} "
             raise UserError(
                 f"{options.data or options.dataset} is too short: a clip of {options.context}+{options.horizon} "
                 f"frames at stride {options.stride} needs {splits.shortest_usable(options)}, and the longest "
-                f"{'' if split == 'all' else f'{split} '}sequence, {name}, has {lengths.max()}."
+                f"{which}sequence, {name}, has {lengths.max()}."
             )
         found = " and ".join(SPLITS[code] for code in np.unique(self.segments["split"]))
         way_out = "--resplit divides it anew" if split == "train" else "--split picks other clips"
         raise UserError(f"{options.data} has no {split} clips, only {found} ones. {way_out}.")
 
     def label(self, windows: Windows, number: int) -> str:
+        """What reports call a clip: its sequence's name, with the first frame unless that is 0."""
         segment, times = windows[number]
         name = self.name(segment["part"], segment["sequence"])
         return f"{name} from frame {times[0]}" if times[0] > 0 else name
 
     def clips(self, windows: Windows, numbers: Sequence[int]) -> Clip:
-        """Clips in the data's units, without augmentation."""
+        """The windows with these numbers as a batch [B,T,H,W,C] in the data's units, without augmentation."""
         return assembly.to_clip([self._excerpt(*windows[number]) for number in numbers], masked=self.layout.masked)
 
     def _excerpt(self, segment: np.void, times: np.ndarray, sequence: int | None = None) -> Excerpt:
@@ -141,6 +147,7 @@ class Source:
 
     @functools.cached_property
     def training(self) -> Windows:
+        """Every training window, one starting at each frame. Having none is an error."""
         return self.require("train", every_frame=True)
 
     def training_clips(self, positions: Sequence[int], *, seed: int) -> Clip:
@@ -149,7 +156,9 @@ class Source:
         for position in positions:
             segment, times = self.training[splits.shuffled(position, len(self.training), seed=seed)]
             part = self.corpus.parts[segment["part"]]
-            excerpt = self._excerpt(segment, times, (seed + 1 << 40) + position if part.endless else None)
+            # Generated data gives each seed its own range of sequence numbers, so no clip comes twice.
+            sequence = ((seed + 1) << 40) + position if part.endless else None
+            excerpt = self._excerpt(segment, times, sequence)
             if options.flip or options.random_crop < 1 or options.fit == "patch":
                 random = np.random.default_rng([seed, position, 1])
                 excerpt = assembly.augment(excerpt, self.layout, options, random, name=part.name)
@@ -157,6 +166,7 @@ class Source:
         return assembly.to_clip(excerpts, masked=self.layout.masked)
 
     def measure_scaling(self) -> Scaling:
+        """Moments and range from the first shuffled training clips. Pictures without conditioning need none."""
         layout = self.layout
         if layout.bounded and not (layout.vectors or layout.maps):
             return Scaling()
@@ -169,22 +179,35 @@ class Source:
         )
         if scaling.low > scaling.high:
             raise UserError(f"Every value in the training clips of {self.options.data} is missing.")
-        return dataclasses.replace(scaling, high=scaling.high + (scaling.high == scaling.low))
+        if scaling.high == scaling.low:
+            return dataclasses.replace(scaling, high=scaling.high + 1)
+        return scaling
 
     def batches(
-        self, *, start: int, size: int, seed: int, scaling: Scaling, rows: range | None = None
-    ) -> Iterator[Clip]:
-        """Normalised batches from the one after step `start`, read ahead. `rows` is this worker's share."""
+        self,
+        *,
+        start: int,
+        size: int,
+        seed: int,
+        scaling: Scaling,
+        rows: range | None = None,
+        place: Callable[[Clip], Any] = lambda clip: clip,
+        threads: int = 2,
+    ) -> Generator[Any, None, None]:
+        """Normalised batches from the one after step `start`, read ahead. `rows` is this worker's share.
 
-        def load(done: int) -> Clip:
+        The reading threads also pass each `Clip` through `place`, which may move it to a device.
+        """
+
+        def load(done: int) -> Any:
             positions = [done * size + row for row in rows or range(size)]
-            return scaling.normalise(self.training_clips(positions, seed=seed))
+            return place(scaling.normalise(self.training_clips(positions, seed=seed)))
 
-        with ThreadPoolExecutor(_BATCHES_AHEAD - 1) as pool:
-            ahead: collections.deque[Future[Clip]] = collections.deque()
+        with ThreadPoolExecutor(threads) as pool:
+            ahead: collections.deque[Future[Any]] = collections.deque()
             for done in itertools.count(start):
                 ahead.append(pool.submit(load, done))
-                if len(ahead) > _BATCHES_AHEAD:
+                if len(ahead) > threads + 1:
                     yield ahead.popleft().result()
 
 

@@ -23,7 +23,8 @@ def segments(corpus: Corpus) -> np.ndarray:
     tables = []
     for number, part in enumerate(corpus.parts):
         table = np.zeros(len(part.lengths if part.ranges is None else part.ranges), _SEGMENT)
-        table["part"], table["split"] = number, SPLITS.index(part.split) if part.split else UNDECIDED
+        table["part"] = number
+        table["split"] = SPLITS.index(part.split) if part.split else UNDECIDED
         if part.ranges is None:
             table["sequence"], table["stop"] = np.arange(len(table)), part.lengths
         elif part.ranges:
@@ -93,7 +94,8 @@ class Windows:
         """A segment and frame numbers. Those before the segment's start are padding."""
         row = self._ends.searchsorted(number, side="right")
         segment, options = self.table[row], self._options
-        start = segment["start"] + (number - (self._ends[row - 1] if row else 0)) * self._hop
+        earlier_clips = self._ends[row - 1] if row else 0
+        start = segment["start"] + (number - earlier_clips) * self._hop
         return segment, min(start, segment["stop"] - options.span) + options.stride * np.arange(options.length)
 
 

@@ -1,1 +1,1 @@
-"""One module for each entry of `data.FORMATS`."""
+"""One module for each entry of `foreframe.data.FORMATS`."""

@@ -23,6 +23,7 @@ def _simulate(random: np.random.Generator, steps: int) -> np.ndarray:
 
 
 def read(options: DataOptions) -> Corpus:
+    """Endless series of `DIMENSIONS` channels, each with its own coefficient, driven by correlated noise."""
     return simulated(_simulate, options)
 
 

@@ -31,10 +31,13 @@ class _Stack:
     vectors: Any
 
     def size(self, letters: str) -> int:
+        """The length of the first of these axes that the array has, or 1 if it has none of them."""
         return next((self.array.shape[self.axes.index(letter)] for letter in letters if letter in self.axes), 1)
 
     def read(self, value_range: str, sequence: int, times: np.ndarray) -> Excerpt:
-        picks = {"N": sequence, "T": slice(times[0], times[-1] + 1, times[1] - times[0] if len(times) > 1 else 1)}
+        """Evenly spaced frames of a sequence as [T,H,W,C], with black and white taken from `value_range`."""
+        stride = times[1] - times[0] if len(times) > 1 else 1
+        picks = {"N": sequence, "T": slice(times[0], times[-1] + 1, stride)}
         block = self.array[tuple(picks.get(axis, slice(None)) for axis in self.axes)]
         left = self.axes.replace("N", "").replace("D", "C")
         block = block.transpose([left.index(axis) for axis in "THWC" if axis in left])
@@ -51,11 +54,15 @@ class _Stack:
 
 
 def recognises(survey: Survey) -> bool:
+    """Whether there is any .npy, .npz or HDF5 file, whatever it holds."""
     return bool(survey.matching(ARRAY))
 
 
 def read(options: DataOptions, *, by_rank: dict[int, str] | None = None) -> Corpus:
-    """`by_rank` gives the axes of arrays whose layout the caller has fixed, unless --axes overrides it."""
+    """Pictures, fields or series, as the axes and values of the arrays show; a part for each array.
+
+    `by_rank` gives the axes of arrays whose layout the caller has fixed, unless --axes overrides it.
+    """
     survey = Survey(options)
     extra = Path(options.conditioning).absolute() if options.conditioning else None
     files = [path for path in survey.require(ARRAY, ".npy, .npz or HDF5 files", None) if path != extra]
@@ -79,14 +86,21 @@ def read(options: DataOptions, *, by_rank: dict[int, str] | None = None) -> Corp
         raise UserError("--value_range is for pictures. Series are standardised, and keep their own units.")
     value_range = value_range_of([stack.array.dtype for stack in stacks], extent, stated, name=survey.path)
     meaning = "physical values" if value_range == PHYSICAL else f"pictures from {value_range.replace(',', ' to ')}"
+    with_gaps = " with gaps" if extent.gaps else ""
     note = (
         f"{first.name}: {first.array.dtype} {tuple(first.array.shape)} read as {first.axes} (--axes); values "
-        f"{extent.low:g} to {extent.high:g}{' with gaps' * extent.gaps} read as {meaning} (--value_range)."
+        f"{extent.low:g} to {extent.high:g}{with_gaps} read as {meaning} (--value_range)."
     )
-    parts = [
-        Part(s.name, np.full(s.size("N"), s.size("T")), functools.partial(s.read, value_range), s.split) for s in stacks
-    ]
-    kind = "series" if series else "field" if value_range == PHYSICAL else "picture"
+    parts = []
+    for stack in stacks:
+        lengths = np.full(stack.size("N"), stack.size("T"))
+        parts.append(Part(stack.name, lengths, functools.partial(stack.read, value_range), stack.split))
+    if series:
+        kind = "series"
+    elif value_range == PHYSICAL:
+        kind = "field"
+    else:
+        kind = "picture"
     return Corpus(parts=parts, kind=kind, masked=extent.gaps, actions=True, value_range=value_range, notes=[note])
 
 
@@ -129,7 +143,8 @@ def _check(stack: _Stack, first: _Stack, options: DataOptions) -> None:
     if (stack.vectors is None) != (first.vectors is None) and options.conditioned:
         raise UserError(f"Only one of {first.name} and {stack.name} has actions.")
     if stack.vectors is not None and (options.conditioned or options.conditioning):
-        shape, lead = tuple(stack.vectors.shape), (stack.size("N"),) * ("N" in stack.axes)
+        shape = tuple(stack.vectors.shape)
+        lead = (stack.size("N"),) if "N" in stack.axes else ()
         # The last frame leads nowhere, so its action may be left out.
         steps = (*lead, stack.size("T")), (*lead, stack.size("T") - 1)
         if shape in steps:

@@ -19,10 +19,12 @@ _RAW_BYTES = 64 * 64 * 3
 
 
 def recognises(survey: Survey) -> bool:
+    """Whether the records have BAIR's auxiliary camera, under its raw key or its prepared one."""
     return bool({"0/image_aux1/encoded", "image_aux1"} & survey.record_keys)
 
 
 def read(options: DataOptions) -> Corpus:
+    """One camera's frames [T,64,64,3] with actions [length,4]; a part for each shard, training ones first."""
     survey = Survey(options)
     wanted = options.camera and f"image_{options.camera.removeprefix('image_')}"
     camera = choose(wanted, _CAMERAS, flag="camera", where="BAIR")

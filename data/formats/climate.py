@@ -27,10 +27,12 @@ class _Frames(NamedTuple):
 
 
 def recognises(survey: Survey) -> bool:
+    """Whether the records have DeepSD's fine field, coarse field and time."""
     return {"label", "img_in", "time"} <= survey.record_keys
 
 
 def read(options: DataOptions) -> Corpus:
+    """A part for each place: fine fields [T,H,W,C], with the enlarged coarse field and elevation as maps."""
     survey = Survey(options)
     shards = survey.require(SHARD, "TFRecord files", options.dataset)
     if len(folders := {path.parent.name for path in shards}) > 1:
@@ -42,9 +44,9 @@ def read(options: DataOptions) -> Corpus:
         corners, which = np.unique(np.c_[table["corner"], table["sizes"][:, :2]], axis=0, return_inverse=True)
         for place, corner in enumerate(corners.tolist()):
             rows = np.flatnonzero(which.ravel() == place)
-            places[split != "train", split, *corner].append(
-                np.c_[table["time"][rows], np.full_like(rows, number), rows]
-            )
+            times_files_rows = np.c_[table["time"][rows], np.full_like(rows, number), rows]
+            # The key's first entry sorts the training places before the others.
+            places[split != "train", split, *corner].append(times_files_rows)
     entries = {key: np.concatenate(places[key]) for key in sorted(places)}
     runs = unbroken_runs([found[:, 0] for found in entries.values()], where=survey.path)
     parts = []

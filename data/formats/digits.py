@@ -31,4 +31,5 @@ def _glyphs() -> np.ndarray:
 
 
 def read(options: DataOptions) -> Corpus:
+    """Endless grey clips [T,H,W,1], of one digit unless --digits says more. All splits share their glyphs."""
     return Corpus(parts=moving_parts(dict.fromkeys(SPLITS, _glyphs()), options, digits=1))

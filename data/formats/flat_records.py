@@ -18,10 +18,12 @@ _PUBLISHED = {math.prod(shape): shape for shape in ((64, 13, 64, 4), (64, 16, 64
 
 
 def recognises(survey: Survey) -> bool:
+    """Whether `x` is the only key of the records."""
     return survey.record_keys == {"x"}
 
 
 def read(options: DataOptions) -> Corpus:
+    """A sequence [T,H,W,C] from 0 to 1 for each record, shaped by --record_shape or as a published set is."""
     survey = Survey(options)
     shards = survey.require(SHARD, "TFRecord files", options.dataset)
     indexes = [Index(path, "flat", _scan, options) for path in shards]
@@ -35,16 +37,15 @@ def read(options: DataOptions) -> Corpus:
     def read_clip(index: Index, sequence: int, times: np.ndarray) -> Excerpt:
         clip = index.joined(index.rows(sequence)["frame"]).view("<f4")
         frames = clip.reshape(height, length, width, channels).swapaxes(0, 1)[times]
-        return Excerpt(frames[..., : channels - (channels in (2, 4))])
+        has_alpha = channels in (2, 4)
+        return Excerpt(frames[..., :-1] if has_alpha else frames)
 
     parts = []
     for index in indexes:
         if wrong := set(index.table[:]["frame"][:, 1].tolist()) - {4 * height * length * width * channels}:
             raise UserError(f"{index.path} has a record of {wrong.pop() // 4} floats, which is not {shape}.")
-        lengths, split = (
-            np.full(len(index.lengths), length),
-            split_named(index.path.relative_to(survey.root).parts[::-1]),
-        )
+        lengths = np.full(len(index.lengths), length)
+        split = split_named(index.path.relative_to(survey.root).parts[::-1])
         parts.append(Part(survey.name(index.path), lengths, functools.partial(read_clip, index), split))
     note = f"Records read as H,T,W,C = {height},{length},{width},{channels} (--record_shape); alpha is dropped."
     return Corpus(parts=parts, notes=[note])

@@ -17,10 +17,12 @@ _UNKNOWN = 1e9
 
 
 def recognises(survey: Survey) -> bool:
+    """Whether there is any file named *.flo."""
     return bool(survey.matching(_FILE))
 
 
 def read(options: DataOptions) -> Corpus:
+    """A sequence [T,H,W,2] for each folder, with NaN where the flow is marked unknown."""
     survey = Survey(options)
     folders = collections.defaultdict(list)
     for path in survey.require(_FILE, ".flo files", options.dataset):

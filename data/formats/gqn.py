@@ -27,10 +27,12 @@ FIRST = np.arange(1)
 
 
 def recognises(survey: Survey) -> bool:
+    """Whether the records have both `frames` and `cameras`."""
     return {"frames", "cameras"} <= survey.record_keys
 
 
 def read(options: DataOptions) -> Corpus:
+    """Views [T,H,W,3] with cameras [length,7]: position, then the sine and cosine of yaw and of pitch."""
     survey = Survey(options)
     shards = survey.require(SHARD, "TFRecord files", options.dataset)
     names = sorted({path.parent.parent.name for path in shards} & SETS.keys())
@@ -61,7 +63,10 @@ def _read(index: Index, sequence: int, times: np.ndarray) -> Excerpt:
 
 
 def decode_views(blobs: list[bytes], name: object) -> np.ndarray:
-    """With the decoder that DeepMind's reader uses. OpenCV's gives pixels up to 1.5 levels brighter on average."""
+    """JPEGs as uint8 [T,H,W,3], by the decoder that DeepMind's reader uses.
+
+    OpenCV's gives pixels up to 1.5 levels brighter on average.
+    """
     try:
         return _decoder()(tensorflow().constant(blobs)).numpy()
     except tensorflow().errors.InvalidArgumentError:

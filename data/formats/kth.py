@@ -6,7 +6,7 @@ from pathlib import Path
 
 from foreframe.data.corpus import Corpus
 from foreframe.data.io.decoding import video_frames
-from foreframe.data.io.video_cache import Footage, read_footage
+from foreframe.data.io.video_cache import Video, read_videos
 from foreframe.data.options import DataOptions
 from foreframe.data.survey import Survey
 
@@ -16,24 +16,26 @@ _LAST_TRAINING_PERSON = 16
 
 
 def recognises(survey: Survey) -> bool:
+    """Whether several videos are named like person01_boxing_d1.avi."""
     # One clip by itself is just a video, whichever person it shows.
     return len(survey.matching(_FILE)) > 1
 
 
 def read(options: DataOptions) -> Corpus:
+    """Grey videos, split by person. With 00sequences.txt, clips stay where the person is in view."""
     survey = Survey(options)
     files = survey.require(_FILE, "videos named like person01_boxing_d1_uncomp.avi", options.dataset)
     listing = survey.nearby("00sequences.txt")
     ranges = read_ranges(listing) if listing else {}
-    reels = []
+    videos = []
     for path in files:
         name = path.stem.lower().removesuffix("_uncomp")
         split = "train" if int(name[6:8]) <= _LAST_TRAINING_PERSON else "test"
-        reels.append(Footage(name, [path], functools.partial(video_frames, path), split, ranges=ranges.get(name)))
-    corpus = read_footage(reels, options, channels=1)
-    if unlisted := sum(reel.ranges is None for reel in reels):
+        videos.append(Video(name, [path], functools.partial(video_frames, path), split, ranges=ranges.get(name)))
+    corpus = read_videos(videos, options, channels=1)
+    if unlisted := sum(video.ranges is None for video in videos):
         corpus.notes.append(
-            f"Warning: found no ranges in a 00sequences.txt for {unlisted} of {len(reels)} videos, so their clips "
+            f"Warning: found no ranges in a 00sequences.txt for {unlisted} of {len(videos)} videos, so their clips "
             "may show empty background. That file is a separate download."
         )
     return corpus

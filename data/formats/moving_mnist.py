@@ -19,10 +19,12 @@ _MOST_DIGITS = 1_000_000
 
 
 def recognises(survey: Survey) -> bool:
+    """Whether a file has the name of MNIST's idx images, of mnist.npz or of mnist_test_seq.npy."""
     return bool(survey.matching(rf"{_IDX}|mnist\.npz|mnist_test_seq\.npy"))
 
 
 def read(options: DataOptions) -> Corpus:
+    """Clips [T,H,W,1] generated from whichever digits are found. The published array, if found, is the test set."""
     survey = Survey(options)
     survey.require(rf"{_IDX}|.*\.np[yz]", "MNIST images or Moving MNIST array", options.dataset)
     published = survey.matching(r"mnist_test_seq\.npy") or survey.matching(r".*\.npy")
@@ -35,8 +37,12 @@ def read(options: DataOptions) -> Corpus:
     train, validation = np.split(train, [len(train) * 19 // 20])
     if not (len(train) and len(test)):
         raise UserError(f"{survey.path} holds too few digits to keep training, validation and test apart.")
-    glyphs = {"train": train, "validation": validation} | ({} if published else {"test": test})
-    parts = moving_parts(glyphs, options, digits=2) + [_test_array(path, options, "test") for path in published[:1]]
+    glyphs = {"train": train, "validation": validation}
+    if not published:
+        glyphs["test"] = test
+    parts = moving_parts(glyphs, options, digits=2)
+    if published:
+        parts.append(_test_array(published[0], options, "test"))
     return Corpus(parts=parts, notes=["Digits: " + ", ".join(f"{len(g)} {split}" for split, g in glyphs.items())])
 
 

@@ -22,4 +22,5 @@ def _simulate(random: np.random.Generator, steps: int) -> np.ndarray:
 
 
 def read(options: DataOptions) -> Corpus:
+    """Endless series that sample the bump at `DIMENSIONS` places along a line."""
     return simulated(_simulate, options)

@@ -22,10 +22,12 @@ _RADIUS = 1 / 64  # of the frame's side
 
 
 def recognises(survey: Survey) -> bool:
+    """Whether the records have a `particle_type`."""
     return "particle_type" in survey.record_keys
 
 
 def read(options: DataOptions) -> Corpus:
+    """Trajectories drawn as uint8 [T,H,W,3] when they are read, with the per-step context as vectors."""
     survey = Survey(options)
     shards = survey.require(SHARD, "TFRecord files", options.dataset)
     if len(folders := {path.parent for path in shards}) > 1:
@@ -46,7 +48,8 @@ def read(options: DataOptions) -> Corpus:
     parts = []
     for path in shards:
         scan = functools.partial(_scan, len(bounds), contexts)
-        index, split = (Index(path, ["particles", len(bounds), contexts], scan, options), split_named([path.name]))
+        index = Index(path, ["particles", len(bounds), contexts], scan, options)
+        split = split_named([path.name])
         parts.append(Part(path.name, index.lengths, functools.partial(read_trajectory, index), split))
     parts.sort(key=lambda part: part.split != "train")
     return Corpus(parts=parts, notes=["3D particles are seen along z."] if len(bounds) == 3 else [])
@@ -90,13 +93,13 @@ def draw(positions: np.ndarray, types: np.ndarray, size: framing.Size) -> np.nda
     for kind in np.unique(types).tolist():
         x, y = np.moveaxis(np.clip(np.nan_to_num(positions[:, types == kind]), 0, 1), -1, 0)
         rows, columns = (1 - y) * (height - 1), x * (width - 1)
-        mass = np.zeros(frames.shape[:3], "float32")
+        density = np.zeros(frames.shape[:3], "float32")
         # Sharing each particle among four pixels lets motion of less than a pixel show.
         for row in (np.floor(rows), np.floor(rows) + 1):
             for column in (np.floor(columns), np.floor(columns) + 1):
                 cells = np.minimum(row, height - 1).astype(int), np.minimum(column, width - 1).astype(int)
                 share = (1 - np.abs(rows - row)) * (1 - np.abs(columns - column))
-                np.add.at(mass, (np.arange(len(mass))[:, None], *cells), share.astype("float32"))
-        cover = np.stack([cv2.GaussianBlur(frame, (0, 0), sigma) for frame in mass]) * (2 * np.pi * sigma**2)
-        frames += np.minimum(cover, 1)[..., None] * (np.array(COLOURS.get(kind, (255,) * 3), "float32") - frames)
+                np.add.at(density, (np.arange(len(density))[:, None], *cells), share.astype("float32"))
+        opacity = np.stack([cv2.GaussianBlur(frame, (0, 0), sigma) for frame in density]) * (2 * np.pi * sigma**2)
+        frames += np.minimum(opacity, 1)[..., None] * (np.array(COLOURS.get(kind, (255,) * 3), "float32") - frames)
     return frames.round().astype("uint8")

@@ -6,29 +6,31 @@ from pathlib import Path
 
 from foreframe.data.corpus import Corpus
 from foreframe.data.io.decoding import IMAGE, image_frames
-from foreframe.data.io.video_cache import Footage, read_footage
+from foreframe.data.io.video_cache import Video, read_videos
 from foreframe.data.options import DataOptions
 from foreframe.data.survey import Survey
 from foreframe.utils.errors import UserError
 
 
 def recognises(survey: Survey) -> bool:
+    """Whether a file such as labels/0001.mat has its folder frames/0001."""
     labels = [path for path in survey.matching(r"\d{4}\.mat") if path.parent.name == "labels"]
     return any((path.parent.parent / "frames" / path.stem).is_dir() for path in labels)
 
 
 def read(options: DataOptions) -> Corpus:
+    """An RGB video for each numbered folder, in the split that its label file states."""
     folders = collections.defaultdict(list)
     for path in Survey(options).require(IMAGE, "folders of frames", options.dataset):
         if path.parent.name.isdecimal():
             folders[path.parent].append(path)
     if not folders:
         raise UserError(f"{options.data} holds no folders of frames such as frames/0001.")
-    reels = [
-        Footage(folder.name, images, functools.partial(image_frames, images), _split(folder))
+    videos = [
+        Video(folder.name, images, functools.partial(image_frames, images), _split(folder))
         for folder, images in folders.items()
     ]
-    return read_footage(reels, options, channels=3)
+    return read_videos(videos, options, channels=3)
 
 
 def _split(folder: Path) -> str:

@@ -21,6 +21,7 @@ _FORMULA = re.compile(r"GEO\s*=\s*([-+.\de]+)\s*\*\s*PV\s*\+?\s*([-+.\de]*)")
 
 
 def recognises(survey: Survey) -> bool:
+    """Whether the first readable HDF5 file with a time in its name holds KNMI's image."""
     for path in survey.matching(_FILE)[:3]:
         try:
             with h5py.File(path) as file:
@@ -31,6 +32,7 @@ def recognises(survey: Survey) -> bool:
 
 
 def read(options: DataOptions) -> Corpus:
+    """Rain in millimetres [T,H,W,1], NaN where unmeasured. A missing file ends a sequence."""
     survey = Survey(options)
     files = survey.require(_FILE, "files named like RAD_NL25_RAP_5min_201008260300.h5", options.dataset)
     groups = collections.defaultdict(list)

@@ -16,10 +16,12 @@ from foreframe.utils.errors import UserError
 
 
 def recognises(survey: Survey) -> bool:
+    """Whether the records have keys under `steps/observation`."""
     return any(key.startswith("steps/observation") for key in survey.record_keys)
 
 
 def read(options: DataOptions) -> Corpus:
+    """Episodes as one camera's frames [T,H,W,C] or as states [T,1,1,D], with actions and --episode_values."""
     survey = Survey(options)
     shards = survey.require(SHARD, "TFRecord files", options.dataset)
     if len(folders := {path.parent for path in shards}) > 1:
@@ -71,7 +73,9 @@ def _scan(
             columns = {"state": np.hstack([features.array(key, (steps, -1)) for key in observed.states], dtype="f4")}
         vectors = [features.array(key, (steps, -1)) for key in actions]
         vectors += [features.array(key, (1, -1)).repeat(steps, 0) for key in values]
-        yield columns | ({"vectors": np.hstack(vectors, dtype="float32")} if vectors else {})
+        if vectors:
+            columns["vectors"] = np.hstack(vectors, dtype="float32")
+        yield columns
 
 
 def _read(index: Index, sequence: int, times: np.ndarray) -> Excerpt:

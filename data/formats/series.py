@@ -19,10 +19,12 @@ _TABLE = r".*\.[ct]sv"
 
 
 def recognises(survey: Survey) -> bool:
+    """Whether there is any .csv or .tsv file."""
     return bool(survey.matching(_TABLE))
 
 
 def read(options: DataOptions) -> Corpus:
+    """Series as frames [T,1,1,D], a part for each table. Without tables, the reader of arrays takes over."""
     survey = Survey(options)
     files = survey.matching(_TABLE)
     if not files and survey.matching(ARRAY):
@@ -30,25 +32,31 @@ def read(options: DataOptions) -> Corpus:
     files = files or survey.require(".*" if survey.path.is_file() else _TABLE, "CSV files or arrays", None)
     if options.conditioning:
         raise UserError("--conditioning goes with arrays. Save the series as an array [N,T,D] too.")
-    parts, facts = [], []
+    parts, metadata = [], []
     for path, split in survey.splits(files).items():
         folder = cached([path], ["table", options.columns], functools.partial(_convert, path, options), options)
-        facts.append(json.loads((folder / "facts.json").read_text()))
-        if facts[-1]["labels"] != facts[0]["labels"]:
-            raise UserError(f"{path} has the columns {facts[-1]['labels']}, unlike {files[0].name}. Try --columns.")
-        lengths = facts[-1]["lengths"]
+        metadata.append(json.loads((folder / "facts.json").read_text()))
+        if metadata[-1]["labels"] != metadata[0]["labels"]:
+            raise UserError(f"{path} has the columns {metadata[-1]['labels']}, unlike {files[0].name}. Try --columns.")
+        lengths = metadata[-1]["lengths"]
         read_rows = functools.partial(_read, MappedArray(folder / "values.npy"), np.cumsum([0, *lengths]))
         parts.append(Part(survey.name(path), lengths, read_rows, split))
-    labels, unused = facts[0]["labels"], facts[0]["unused"]
+    labels, unused = metadata[0]["labels"], metadata[0]["unused"]
     note = f"Columns {', '.join(labels)} (--columns)" + (f"; left out {', '.join(unused)}." if unused else ".")
-    return Corpus(parts=parts, kind="series", masked=any(f["gaps"] for f in facts), labels=labels, notes=[note])
+    masked = any(table["gaps"] for table in metadata)
+    return Corpus(parts=parts, kind="series", masked=masked, labels=labels, notes=[note])
 
 
 def _convert(path: Path, options: DataOptions, folder: Path) -> None:
     table = read_table(path, options.columns.split(",") if options.columns else None)
     np.save(folder / "values.npy", table.values)
-    facts = {name: getattr(table, name) for name in ("labels", "unused", "lengths")}
-    (folder / "facts.json").write_text(json.dumps(facts | {"gaps": not np.isfinite(table.values).all()}))
+    metadata = {
+        "labels": table.labels,
+        "unused": table.unused,
+        "lengths": table.lengths,
+        "gaps": not np.isfinite(table.values).all(),
+    }
+    (folder / "facts.json").write_text(json.dumps(metadata))
 
 
 def _read(values: MappedArray, starts: np.ndarray, sequence: int, times: np.ndarray) -> Excerpt:

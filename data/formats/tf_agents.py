@@ -22,6 +22,8 @@ _FIRST, _LAST = 0, 2
 
 
 class Leaf(NamedTuple):
+    """One tensor of a nested spec, as it is at a single step."""
+
     shape: list[int]
     dtype: str
 
@@ -38,10 +40,12 @@ _TRANSITION = _Keys("time_step/observation", "action_step/action", "time_step/st
 
 
 def recognises(survey: Survey) -> bool:
+    """Whether the records have a step type, as trajectories or as transitions store it."""
     return bool({_TRAJECTORY.step_type, _TRANSITION.step_type} & survey.record_keys)
 
 
 def read(options: DataOptions) -> Corpus:
+    """Episodes as one camera's frames [T,H,W,C] or as states [T,1,1,D], with their actions [length,A]."""
     survey = Survey(options)
     shards = survey.require(SHARD, "TFRecord files", options.dataset)
     spec = read_spec(shards[0], options)
@@ -53,7 +57,8 @@ def read(options: DataOptions) -> Corpus:
                 "of one kind."
             )
     keys = _TRANSITION if _TRANSITION.step_type in spec else _TRAJECTORY
-    observations, actions = ([key for key in spec if f"{key}/".startswith(f"{top}/")] for top in keys[:2])
+    observations = [key for key in spec if f"{key}/".startswith(f"{keys.observation}/")]
+    actions = [key for key in spec if f"{key}/".startswith(f"{keys.action}/")]
     cameras = [key for key in observations if len(spec[key].shape) == 3 and spec[key].dtype != "int64"]
     observed = pick_observation(cameras, [key for key in observations if key not in cameras], options)
     camera = spec[observed.camera] if observed.camera else None
@@ -65,7 +70,12 @@ def read(options: DataOptions) -> Corpus:
         index = Index(path, ["tf_agents", spec, observed], scan, options)
         split = split_named([path.name]) or split_of_folders(path.relative_to(survey.root).parts)
         parts.append(Part(survey.name(path), index.lengths, functools.partial(_read, index, camera), split))
-    kind = "series" if not camera else "picture" if camera.dtype == "uint8" else "field"
+    if not camera:
+        kind = "series"
+    elif camera.dtype == "uint8":
+        kind = "picture"
+    else:
+        kind = "field"
     return Corpus(parts=parts, kind=kind, masked=kind != "picture", actions=True, notes=[observed.note])
 
 
@@ -111,15 +121,17 @@ def _scan(
         return {name: np.stack([row[name] for row in episode]) for name in episode[0]}
 
     episode: list[dict[str, np.ndarray]] = []
-    before = promised = _FIRST
+    previous = expected = _FIRST
     for record in steps:
         features = record.features()
-        now, following = flat(features, [keys.step_type, keys.next_step_type])
+        current, following = flat(features, [keys.step_type, keys.next_step_type])
         # Step types are often untidy, so any sign of an ending counts.
-        if episode and (_FIRST in (now, promised) or before == _LAST or promised == _LAST != now):
+        starts = _FIRST in (current, expected)
+        ended = previous == _LAST or (expected == _LAST and current != _LAST)
+        if episode and (starts or ended):
             yield columns(episode)
             episode = []
-        before, promised = now, following
+        previous, expected = current, following
         row = {"action": flat(features, actions)} if actions else {}
         if not observed.camera:
             row["state"] = flat(features, observed.states)
@@ -138,12 +150,11 @@ def _read(index: Index, camera: Leaf | None, sequence: int, times: np.ndarray) -
         return Excerpt(rows["state"][times, None, None], actions)
     # The spec does not say whether images are compressed; only their length does.
     raw = math.prod(camera.shape) * np.dtype(camera.dtype).itemsize
-    frames = np.stack(
-        [
-            np.frombuffer(blob, camera.dtype).reshape(camera.shape)
-            if len(blob) == raw
-            else decode_image(blob, index.path)
-            for blob in index.blobs(rows["frame"][times])
-        ]
-    )
+
+    def decode(blob: bytes) -> np.ndarray:
+        if len(blob) == raw:
+            return np.frombuffer(blob, camera.dtype).reshape(camera.shape)
+        return decode_image(blob, index.path)
+
+    frames = np.stack([decode(blob) for blob in index.blobs(rows["frame"][times])])
     return Excerpt(frames if camera.dtype == "uint8" else frames.astype("float32"), actions)

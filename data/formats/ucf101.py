@@ -1,11 +1,11 @@
-"""UCF-101 (Soomro, Zamir and Shah, 2012). Clips of one group share their footage, and so their split."""
+"""UCF-101 (Soomro, Zamir and Shah, 2012). Clips of one group come from one recording, and so share their split."""
 
 import functools
 import re
 
 from foreframe.data.corpus import Corpus
 from foreframe.data.io.decoding import video_frames
-from foreframe.data.io.video_cache import Footage, read_footage
+from foreframe.data.io.video_cache import Video, read_videos
 from foreframe.data.options import DataOptions
 from foreframe.data.survey import Survey
 from foreframe.utils.errors import UserError
@@ -15,10 +15,12 @@ _TEST_GROUPS_OF_SPLIT_1 = range(1, 8)
 
 
 def recognises(survey: Survey) -> bool:
+    """Whether several videos are named like v_Basketball_g01_c01.avi."""
     return len(survey.matching(_FILE)) > 1
 
 
 def read(options: DataOptions) -> Corpus:
+    """Videos split by the lists of --ucf_split, or by group number where no list names them."""
     survey = Survey(options)
     files = survey.require(_FILE, "videos named like v_Basketball_g01_c01.avi", options.dataset)
     listed: dict[str, str] = {}
@@ -29,16 +31,15 @@ def read(options: DataOptions) -> Corpus:
             listed |= dict.fromkeys(re.findall(_FILE, text.lower()), split)
         elif options.ucf_split != 1:
             raise UserError(f"--ucf_split={options.ucf_split} needs ucfTrainTestlist/{name}, a separate download.")
-    reels, notes = [], []
+    videos, notes = [], []
     for path in files:
         name = path.name.lower()
         group = name.rsplit("_", 1)[0]
         by_number = "test" if int(group[-2:]) in _TEST_GROUPS_OF_SPLIT_1 else "train"
-        reels.append(
-            Footage(path.name, [path], functools.partial(video_frames, path), listed.get(name, by_number), group)
-        )
+        split = listed.get(name, by_number)
+        videos.append(Video(path.name, [path], functools.partial(video_frames, path), split, group))
     if unlisted := sum(path.name.lower() not in listed for path in files):
         notes.append(f"{unlisted} videos are in no list; of those, groups 01-07 are for testing, as in split 1.")
-    corpus = read_footage(reels, options)
+    corpus = read_videos(videos, options)
     corpus.notes.extend(notes)
     return corpus

@@ -9,7 +9,7 @@ from pathlib import Path
 from foreframe.data.corpus import Corpus, split_of_folders
 from foreframe.data.io.array_files import ARRAY
 from foreframe.data.io.decoding import IMAGE, VIDEO, Header, image_frames, image_header, strip_frames, video_frames
-from foreframe.data.io.video_cache import Footage, read_footage
+from foreframe.data.io.video_cache import Video, read_videos
 from foreframe.data.options import DataOptions
 from foreframe.data.survey import Survey
 from foreframe.utils.errors import UserError
@@ -18,38 +18,40 @@ _FEWEST_IN_A_STRIP = 4
 
 
 def recognises(survey: Survey) -> bool:
+    """Whether there is a video other than a GIF, or over twice as many images and GIFs as arrays and tables."""
     # A picture or two beside arrays or tables is a preview, not the data.
     others, gifs = survey.matching(rf"{ARRAY}|.*\.[ct]sv"), survey.matching(r".*\.gif")
     return len(survey.matching(VIDEO)) > len(gifs) or len(survey.matching(IMAGE) + gifs) > 2 * len(others)
 
 
 def read(options: DataOptions) -> Corpus:
+    """A sequence for each video, image of several pages, strip, or folder of single frames."""
     survey = Survey(options)
-    videos = survey.matching(VIDEO)
+    video_files = survey.matching(VIDEO)
     if survey.path.is_file() and not survey.matching(IMAGE):
-        videos = [survey.path]
-    elif not videos:
+        video_files = [survey.path]
+    elif not video_files:
         survey.require(IMAGE, "videos or images", options.dataset)
 
-    def footage(path: Path, files: list[Path], frames: "functools.partial[Iterator]") -> Footage:
-        return Footage(survey.name(path), files, frames, split_of_folders(path.relative_to(survey.root).parts))
+    def video_at(path: Path, files: list[Path], frames: "functools.partial[Iterator]") -> Video:
+        return Video(survey.name(path), files, frames, split_of_folders(path.relative_to(survey.root).parts))
 
-    reels = [footage(path, [path], functools.partial(video_frames, path)) for path in videos]
+    videos = [video_at(path, [path], functools.partial(video_frames, path)) for path in video_files]
     folders = collections.defaultdict(list)
     for path in survey.matching(IMAGE):
         folders[path.parent].append(path)
     # Images that lie beside videos are their thumbnails.
-    for folder in [folder for folder in folders if folder not in {path.parent for path in videos}]:
+    for folder in [folder for folder in folders if folder not in {path.parent for path in video_files}]:
         images = folders[folder]
         header = _first_header(images)
         if header and header.pages > 1:
-            reels += [footage(p, [p], functools.partial(image_frames, [p])) for p in images]
+            videos += [video_at(p, [p], functools.partial(image_frames, [p])) for p in images]
         elif _is_strip(header, options):
-            reels += [footage(p, [p], functools.partial(strip_frames, p, options.strip_width)) for p in images]
+            videos += [video_at(p, [p], functools.partial(strip_frames, p, options.strip_width)) for p in images]
         else:
-            reels.append(footage(folder, images, functools.partial(image_frames, images)))
-    corpus = read_footage(reels, options)
-    if strips := sum(reel.frames.func is strip_frames for reel in reels):  # type: ignore[attr-defined]
+            videos.append(video_at(folder, images, functools.partial(image_frames, images)))
+    corpus = read_videos(videos, options)
+    if strips := sum(video.frames.func is strip_frames for video in videos):  # type: ignore[attr-defined]
         corpus.notes.append(f"Read {strips} wide images as strips of frames; --strip_width=0 would not.")
     if arrays := survey.matching(ARRAY):
         corpus.notes.append(f"Left out {len(arrays)} arrays, such as {arrays[0].name}; --dataset=arrays reads those.")

@@ -84,13 +84,13 @@ def _open_npz(path: Path, options: DataOptions) -> dict[str, Any]:
 def _open_hdf5(path: Path) -> dict[str, Any]:
     arrays = {}
 
-    def note(key: str, item: Any) -> None:
+    def collect(key: str, item: Any) -> None:
         if isinstance(item, h5py.Dataset):
             arrays[key] = _Hdf5Array(path, item)
 
     try:
         with h5py.File(path, locking=False) as file:
-            file.visititems(note)
+            file.visititems(collect)
     except (OSError, RuntimeError):
         raise UserError(f"{path} is truncated, corrupt or not an HDF5 file.") from None
     return arrays

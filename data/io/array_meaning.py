@@ -30,16 +30,25 @@ def axes_of(array: Any, stated: str | None, *, name: str, dataset: str | None) -
     else:
         lead = "NT"[5 - rank :]
         # An axis this short is too small for a side of a picture.
-        last, first = shape[-1] <= _MOST_COLOURS, shape[-3] <= _MOST_COLOURS
-        readings = [f"{lead}HWC"] if last else [f"{lead}CHW"] if first else [f"{lead}HWC", f"{lead}CHW"]
-        if rank == 4 and not last:
-            readings = ["TCHW"] * first + ["NTHW", "TNHW"] * (shape[1] > 1)
+        channels_last, channels_first = shape[-1] <= _MOST_COLOURS, shape[-3] <= _MOST_COLOURS
+        if channels_last:
+            readings = [f"{lead}HWC"]
+        elif rank == 4:
+            readings = ["TCHW"] if channels_first else []
+            if shape[1] > 1:
+                readings += ["NTHW", "TNHW"]
+        elif channels_first:
+            readings = [f"{lead}CHW"]
+        else:
+            readings = [f"{lead}HWC", f"{lead}CHW"]
     if len(readings) > 1:
         raise UserError(f"The axes of {name}, of shape {shape}, are ambiguous. Pass --axes={' or '.join(readings)}.")
     return readings[0]
 
 
 class Extent(NamedTuple):
+    """The range of an array's finite values, and whether it has others (`gaps`)."""
+
     low: float
     high: float
     gaps: bool

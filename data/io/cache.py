@@ -19,16 +19,27 @@ _VERSION = 1
 
 
 def digest(value: Any) -> str:
+    """24 hexadecimal digits that identify a JSON value, the same in every process."""
     return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:24]
+
+
+def _stamp(path: Path) -> tuple[str, int, int]:
+    """What tells that a file has changed: its name, size and time of modification."""
+    status = path.stat()
+    return path.name, status.st_size, status.st_mtime_ns
+
+
+def cache_root(stated: str | os.PathLike[str] | None) -> Path:
+    """The folder of the whole cache, given the value of --cache_dir."""
+    default = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "foreframe")
+    return Path(stated or os.environ.get("FOREFRAME_CACHE") or default).expanduser()
 
 
 def cached(files: Sequence[Path], recipe: Any, build: Callable[[Path], None], options: DataOptions) -> Path:
     """A folder that `build` has filled from `files`. `recipe` holds whatever else decides its content."""
-    default = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "foreframe")
-    root = Path(options.cache_dir or os.environ.get("FOREFRAME_CACHE") or default).expanduser()
-    home = root / digest([_VERSION, str(files[0]), recipe])
+    home = cache_root(options.cache_dir) / digest([_VERSION, str(files[0]), recipe])
     try:
-        entry = home / digest([(path.name, (status := path.stat()).st_size, status.st_mtime_ns) for path in files])
+        entry = home / digest([_stamp(path) for path in files])
     except FileNotFoundError as error:
         raise UserError(f"{error.filename} does not exist, or is a broken link.") from None
     if entry.exists():
@@ -50,6 +61,8 @@ def cached(files: Sequence[Path], recipe: Any, build: Callable[[Path], None], op
 
 
 def cached_json(files: Sequence[Path], recipe: Any, compute: Callable[[], Any], options: DataOptions) -> Any:
+    """As `cached`, for a small value. It always comes back through JSON, so tuples become lists."""
+
     def build(folder: Path) -> None:
         (folder / "value.json").write_text(json.dumps(compute()))
 

@@ -74,12 +74,15 @@ def _is_cut_short(file: BinaryIO, size: int) -> bool:
 
 
 class Header(NamedTuple):
+    """What an image file states about itself. `pages` is above 1 for stacks and animations."""
+
     height: int
     width: int
     pages: int
 
 
 def image_header(source: Path | bytes, name: object) -> Header:
+    """Reads a file's or an encoded image's size without decoding it. `name` is for error messages."""
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("error", Image.DecompressionBombWarning)

@@ -9,6 +9,8 @@ from foreframe.utils.errors import UserError
 
 
 class Observed(NamedTuple):
+    """The feature keys chosen for prediction, with a `note` that tells the user of the choice."""
+
     camera: str | None
     states: list[str]  # Joined into one series when there is no camera.
     note: str

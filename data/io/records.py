@@ -18,6 +18,8 @@ _HEADER, _FOOTER = 12, 4  # The length and its checksum; the data's checksum.
 
 @dataclasses.dataclass(frozen=True)
 class Record:
+    """One serialised message of a file. `number` counts from 1, and `data` begins at byte `offset`."""
+
     path: Path
     number: int
     offset: int
@@ -27,6 +29,7 @@ class Record:
         return f"Record {self.number} of {self.path}"
 
     def parse(self, message: Any) -> Any:
+        """The data as an instance of the protocol buffer class `message`; anything else is a `UserError`."""
         from google.protobuf.message import DecodeError
 
         try:
@@ -35,6 +38,7 @@ class Record:
             raise UserError(f"{self} is not a {message.__name__} message.") from None
 
     def features(self) -> "Features":
+        """The record read as a `tf.train.Example`."""
         return Features(self, self.parse(tensorflow().train.Example).features.feature)
 
     def locate(self, blobs: Iterable[bytes]) -> np.ndarray:
@@ -59,6 +63,7 @@ class Features:
     table: Mapping[str, Any]
 
     def values(self, key: str) -> Any:
+        """The bytes, floats or integers stored under `key`, as a flat list."""
         kind = self.table[key].WhichOneof("kind") if key in self.table else None
         if kind is None:
             raise UserError(f"{self.record} has no {key!r}; its keys are {', '.join(sorted(self.table)[:6])}.")
@@ -92,6 +97,8 @@ def records(path: Path) -> Iterator[Record]:
 
 
 def first_keys(path: Path, options: DataOptions) -> set[str]:
+    """The feature keys of a file's first record. They are cached, so that TensorFlow need not load again."""
+
     def compute() -> list[str]:
         return list(next(records(path)).features().table)
 
@@ -122,6 +129,7 @@ class Index:
         self._starts = np.cumsum(self.lengths) - self.lengths
 
     def rows(self, sequence: int) -> np.ndarray:
+        """One sequence's stretch of the table: a structured array [length] with a field for each column."""
         size, start, length = self.table.dtype.itemsize, self._starts.item(sequence), self.lengths.item(sequence)
         return _read(self.table.path, [(self.table.offset + start * size, length * size)]).view(self.table.dtype)
 
@@ -130,17 +138,18 @@ class Index:
         return _read(self.path, places.tolist())
 
     def blobs(self, places: np.ndarray) -> list[bytes]:
+        """As `joined`, but each of the N values by itself."""
         return [part.tobytes() for part in np.split(self.joined(places), np.cumsum(places[:-1, 1]))]
 
 
 def _read(path: Path, places: list[tuple[int, int]]) -> np.ndarray:
     data = np.empty(sum(size for _, size in places), "uint8")
-    room, file = data.data, os.open(path, os.O_RDONLY)
+    unfilled, file = data.data, os.open(path, os.O_RDONLY)
     try:
         for offset, size in places:
-            if os.preadv(file, [room[:size]], offset) < size:
+            if os.preadv(file, [unfilled[:size]], offset) < size:
                 raise UserError(f"{path} has become shorter since it was first read.")
-            room = room[size:]
+            unfilled = unfilled[size:]
     finally:
         os.close(file)
     return data

@@ -12,7 +12,7 @@ from foreframe.utils.errors import UserError
 
 _MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "inf", "-inf"}
 # A capital T is more often a temperature.
-_CLOCK = re.compile(
+_TIME_COLUMN = re.compile(
     r"t|(?i:step|index|frame|unnamed: 0|(date|time|datetime|time_?(stamp|step))([ _(\[]+\w{1,7}[)\]]?)?)"
 )
 _IDENTIFIERS = {"id", "sequence", "series", "episode", "sequence_id", "series_id", "episode_id"}
@@ -23,6 +23,8 @@ _MOST_BYTES = 200_000_000  # Reading takes some fifteen times as much memory, on
 
 
 class Table(NamedTuple):
+    """The chosen columns of a file, named by `labels`. `unused` names the columns left out."""
+
     values: np.ndarray  # [rows,D], one sequence after another; NaN where a cell is empty
     lengths: list[int]
     labels: list[str]
@@ -35,10 +37,11 @@ class _Row(NamedTuple):
 
 
 def read_table(path: Path, wanted: list[str] | None) -> Table:
-    """Takes the `wanted` columns, or every numeric one that is neither a clock nor an identifier."""
+    """Takes the `wanted` columns, or every numeric one that is neither a time nor an identifier."""
     names, rows = _header_and_rows(path)
     keys = [name.casefold() for name in names]
-    used = numeric = [i for i, name in enumerate(names) if name and not _is_bookkeeping(name) and _is_numeric(rows, i)]
+    numeric = [i for i, name in enumerate(names) if name and not _is_time_or_identifier(name) and _is_numeric(rows, i)]
+    used = numeric
     if wanted:
         if unknown := [name for name in wanted if name.strip().casefold() not in keys]:
             raise UserError(f"{path} has no column {unknown[0]!r}; its columns are {', '.join(names)}.")
@@ -61,8 +64,8 @@ def read_table(path: Path, wanted: list[str] | None) -> Table:
     return Table(values, [len(sequence) for sequence in ordered], [names[column] for column in used], unused)
 
 
-def _is_bookkeeping(name: str) -> bool:
-    return bool(_CLOCK.fullmatch(name)) or name.casefold() in _IDENTIFIERS
+def _is_time_or_identifier(name: str) -> bool:
+    return bool(_TIME_COLUMN.fullmatch(name)) or name.casefold() in _IDENTIFIERS
 
 
 def _header_and_rows(path: Path) -> tuple[list[str], list[_Row]]:
@@ -72,7 +75,8 @@ def _header_and_rows(path: Path) -> tuple[list[str], list[_Row]]:
     if any("\0" in line for line in lines[:_SAMPLED_LINES]):
         raise UserError(f"{path} is not UTF-8 text. Save it as CSV UTF-8.")
     try:
-        table = _split(lines, mark := _delimiter(lines[:_SAMPLED_LINES]))
+        mark = _delimiter(lines[:_SAMPLED_LINES])
+        table = _split(lines, mark)
     except csv.Error as error:
         raise UserError(f"{path} is not a table: {error}.") from None
     widths = collections.Counter(len(row.cells) for row in table if _has_number(row))
@@ -103,15 +107,18 @@ def _header(table: list[_Row], start: int, lines: list[str], mark: str) -> tuple
     # Titles may stand above the header, and a row of units below it.
     above = [row.cells for row in table[:start] if len(row.cells) == width]
     following = table[start + 1].cells if start + 1 < len(table) else []
-    if not any(map(all, above)) and any(_is_bookkeeping(cell) and cell not in following for cell in first):
+    if not any(map(all, above)) and any(_is_time_or_identifier(cell) and cell not in following for cell in first):
         return first, start + 1
     if above:
         return max(above, key=lambda cells: sum(map(bool, cells))), start
     if width > 1 and first in (counted, ["", *counted[:-1]]):
         return first, start + 1
     # NumPy writes the header as a comment.
-    comments = _split([line[1:] for line in lines[: table[start].line] if line.startswith("#")][-1:], mark)
-    return next((row.cells for row in comments if 1 < len(row.cells) == width and not _has_number(row)), None), start
+    comments = [line[1:] for line in lines[: table[start].line] if line.startswith("#")]
+    for row in _split(comments[-1:], mark):
+        if 1 < len(row.cells) == width and not _has_number(row):
+            return row.cells, start
+    return None, start
 
 
 def _delimiter(lines: list[str]) -> str:
@@ -152,9 +159,14 @@ def _is_numeric(rows: list[_Row], column: int) -> bool:
 
 def _check_decimal_mark(path: Path, rows: list[_Row], used: list[int]) -> None:
     """Beside decimal commas, 1.040 is more likely a thousand and forty."""
-    if any("," in row.cells[i] and not _THOUSANDS.fullmatch(row.cells[i]) for row in rows for i in used):
-        for line, cell in ((row.line, row.cells[i]) for row in rows for i in used if "." in row.cells[i]):
-            raise UserError(f"Line {line} of {path} has {cell!r} beside decimal commas. Save it without separators.")
+    if not any("," in row.cells[i] and not _THOUSANDS.fullmatch(row.cells[i]) for row in rows for i in used):
+        return
+    for line, cells in rows:
+        for cell in (cells[i] for i in used):
+            if "." in cell:
+                raise UserError(
+                    f"Line {line} of {path} has {cell!r} beside decimal commas. Save it without separators."
+                )
 
 
 def _column(path: Path, rows: list[_Row], column: int, name: str) -> np.ndarray:

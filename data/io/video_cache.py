@@ -20,43 +20,47 @@ _PROBES = 16
 
 
 @dataclasses.dataclass(frozen=True)
-class Footage:
+class Video:
+    """A sequence that is yet to be decoded. `name`, `split`, `group` and `ranges` are as in `Part`."""
+
     name: str
-    files: Sequence[Path]
-    frames: Callable[[], Iterator[np.ndarray]]
+    files: Sequence[Path]  # A change to any of them renews the cache.
+    frames: Callable[[], Iterator[np.ndarray]]  # Decodes from the start, a frame [H,W,C] at a time.
     split: str | None = None
     group: str | None = None
     ranges: Sequence[tuple[int, int]] | None = None
 
 
-def read_footage(reels: Sequence[Footage], options: DataOptions, *, channels: int | None = None) -> Corpus:
-    """Skips what cannot be decoded, with a warning, unless that is everything."""
+def read_videos(reels: Sequence[Video], options: DataOptions, *, channels: int | None = None) -> Corpus:
+    """A part for each video, cached as frames [T,H,W,C].
+
+    Skips what cannot be decoded, with a warning, unless that is everything.
+    """
     native, own_channels = _probe(reels, options)
     size, channels = framing.clip_size(options, native), channels or own_channels
     stored = options.channels if options.channels in (1, 3) else channels
 
-    def load(reel: Footage) -> Part | UserError:
+    def load(video: Video) -> Part | UserError:
         def build(folder: Path) -> None:
-            frames = (framing.fit(frame[None], size, options.fit) for frame in reel.frames())
-            write_rows(
-                folder / "frames.npy", _one_depth(framing.with_channels(f, stored, name=reel.name) for f in frames)
-            )
+            frames = (framing.fit(frame[None], size, options.fit) for frame in video.frames())
+            converted = (framing.with_channels(frame, stored, name=video.name) for frame in frames)
+            write_rows(folder / "frames.npy", _one_depth(converted))
 
         def original() -> Iterator[np.ndarray]:
-            return (framing.with_channels(frame[None], stored, name=reel.name) for frame in reel.frames())
+            return (framing.with_channels(frame[None], stored, name=video.name) for frame in video.frames())
 
         recipe = ["frames", options.fit, options.fit != "patch" and size, stored, options.strip_width]
         try:
-            frames = MappedArray(cached(reel.files, recipe, build, options) / "frames.npy")
+            frames = MappedArray(cached(video.files, recipe, build, options) / "frames.npy")
         except UserError as error:
             return error
         return Part(
-            reel.name,
+            video.name,
             frames.shape[:1],
             lambda _, times: Excerpt(frames[times]),
-            reel.split,
-            reel.group or reel.name,
-            reel.ranges,
+            video.split,
+            video.group or video.name,
+            video.ranges,
             original=original,
         )
 
@@ -72,21 +76,21 @@ def read_footage(reels: Sequence[Footage], options: DataOptions, *, channels: in
     return Corpus(parts=parts, size=native, channels=channels, notes=notes)
 
 
-def _probe(reels: Sequence[Footage], options: DataOptions) -> tuple[framing.Size, int]:
+def _probe(videos: Sequence[Video], options: DataOptions) -> tuple[framing.Size, int]:
     """The size of the first readable sequence, and 3 channels unless the first few are all grey."""
     failures = []
 
     def shapes() -> Iterator[list[int]]:
-        for reel in reels:
+        for video in videos:
             try:
                 recipe = ["shape", options.strip_width]
-                yield cached_json(reel.files, recipe, lambda: next(reel.frames()).shape, options)  # noqa: B023
+                yield cached_json(video.files, recipe, lambda: next(video.frames()).shape, options)  # noqa: B023
             except UserError as error:
                 failures.append(error)
 
     found = list(itertools.islice(shapes(), _PROBES))
     if not found:
-        others = f" The other {len(reels) - 1} cannot be read either." if len(reels) > 1 else ""
+        others = f" The other {len(videos) - 1} cannot be read either." if len(videos) > 1 else ""
         raise UserError(f"{failures[0]}{others}")
     return (found[0][0], found[0][1]), max(shape[2] for shape in found)
 
@@ -96,4 +100,7 @@ def _one_depth(frames: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
     depth = None
     for frame in frames:
         depth = frame.dtype if depth is None else depth
-        yield (frame if frame.dtype == depth else (framing.to_float(frame) * np.iinfo(depth).max).round().astype(depth))
+        if frame.dtype == depth:
+            yield frame
+        else:
+            yield (framing.to_float(frame) * np.iinfo(depth).max).round().astype(depth)

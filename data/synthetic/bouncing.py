@@ -26,7 +26,8 @@ def moving_parts(glyphs: Mapping[str, np.ndarray], options: DataOptions, *, digi
         random = np.random.default_rng([SPLITS.index(split), sequence])
         frames = np.zeros((len(times), *size, 1), "uint8")
         for _ in range(options.digits or digits):
-            glyph = framing.resize(glyphs[split][random.integers(len(glyphs[split]))][None, ..., None], (side, side))
+            chosen = glyphs[split][random.integers(len(glyphs[split]))]
+            glyph = framing.resize(chosen[None, ..., None], (side, side))
             corners = _path(random, times[-1] + 1, options)[times] * (np.array(size) - side)
             for frame, (top, left) in zip(frames, corners.astype(int).tolist(), strict=True):
                 window = frame[top : top + side, left : left + side]

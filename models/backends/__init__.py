@@ -1,1 +1,124 @@
-"""x"""
+"""Everything that is particular to TensorFlow or JAX. `base.py` lists what each of the two must offer.
+
+Importing this module imports neither. A process has one backend, because Keras has.
+"""
+
+import contextlib
+import contextvars
+import ctypes
+import functools
+import importlib.util
+import os
+import pkgutil
+import platform
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from foreframe.models.backends.base import Backend
+from foreframe.utils.errors import RunError, UserError
+
+BACKENDS = {
+    "tensorflow": "foreframe.models.backends.tensorflow.backend:TensorFlow",
+    "jax": "foreframe.models.backends.jax.backend:Jax",
+}
+_INSTALL = {"tensorflow": "pip install .", "jax": 'pip install ".[jax]"'}
+_plain = contextvars.ContextVar("plain", default=False)
+
+
+def in_use() -> str | None:
+    """The backend that Keras has been imported with, if it has."""
+    return sys.modules["keras"].backend.backend() if "keras" in sys.modules else None
+
+
+def start(name: str | None = None, *, require_gpu: bool = False, cpu_devices: int = 1) -> str:
+    """Chooses the backend and sets its devices up, before any operation has run. Returns their description.
+
+    Without a name it is the one that Keras already has or that KERAS_BACKEND names, and else TensorFlow.
+    """
+    name = name or in_use() or ("jax" if os.environ.get("KERAS_BACKEND") == "jax" else "tensorflow")
+    if in_use() not in (None, name) or name not in BACKENDS:
+        raise UserError(
+            f"Keras already runs on {in_use()} in this process. Start a new one to use "
+            f"{name if name in BACKENDS else 'tensorflow or jax'}, and name it before importing Keras."
+        )
+    if importlib.util.find_spec(name) is None:
+        raise UserError(f"--backend={name} is not installed. In a checkout: {_INSTALL[name]}")
+    os.environ["KERAS_BACKEND"] = name
+    # oneDNN makes bfloat16 pay on a CPU. Fixing the choice also keeps a resumed run's arithmetic the same.
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+    _keep_freed_memory()
+    return _load(name).start(require_gpu=require_gpu, cpu_devices=cpu_devices)
+
+
+def active() -> Backend:
+    """The backend that Keras runs on."""
+    import keras
+
+    return _load(keras.backend.backend())
+
+
+@functools.cache
+def _load(name: str) -> Backend:
+    if name not in BACKENDS:
+        raise UserError(f"Keras runs on {name}, and Foreframe needs {' or '.join(BACKENDS)}.")
+    if name == "tensorflow":
+        from foreframe.utils.quiet import tensorflow
+
+        tensorflow()
+    return pkgutil.resolve_name(BACKENDS[name])()
+
+
+def _keep_freed_memory() -> None:
+    """glibc hands large tensors back to the system after each step, and mapping them again is slow."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, top_pad, mmap_threshold = -1, -2, -3
+        for parameter, megabytes in ((trim_threshold, 256), (top_pad, 64), (mmap_threshold, 32)):
+            ctypes.CDLL(None).mallopt(parameter, megabytes << 20)
+
+
+@contextlib.contextmanager
+def memory_advice(flags: str) -> Iterator[None]:
+    """Turns a backend's pages about running out of memory into the flags to lower."""
+    try:
+        yield
+    except Exception as error:
+        if isinstance(error, MemoryError) or active().is_out_of_memory(error):
+            raise RunError(f"Out of memory. Lower {flags}.") from None
+        raise
+
+
+@contextlib.contextmanager
+def plain() -> Iterator[None]:
+    """Within this block networks are traced from stock operations: no XLA, no hand-written gradient."""
+    token = _plain.set(True)
+    try:
+        yield
+    finally:
+        _plain.reset(token)
+
+
+def tuned() -> bool:
+    """Whether to fuse operations and write gradients by hand. JAX compiles whole steps, and needs neither."""
+    return active().fuses_by_hand and not _plain.get()
+
+
+def fused(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compiles a function of many small operations into a few kernels, on the tuned path."""
+    compiled = functools.cache(lambda: active().fuse(function))
+
+    @functools.wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        return (compiled() if tuned() else function)(*args, **kwargs)
+
+    return call
+
+
+def with_own_gradient(function: Callable[..., Any]) -> Callable[..., Any]:
+    """For the tuned path: `function` returns its value, and a function from that value's gradient to its inputs'."""
+    return active().with_own_gradient(function)
+
+
+def recomputed(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Keeps only the function's inputs for its gradient, and runs it again then."""
+    return function if _plain.get() else active().recomputed(function)

@@ -20,6 +20,8 @@ class Generator(keras.layers.Layer):
     # An open-loop generator reads the context once and is never fed its own frames. Its `decode` gets the
     # features of the last context frame, followed by the conditioning of the frames to predict.
     open_loop = False
+    # A generator with flags of its own declares them in a subclass of `ModelOptions`, and names it here.
+    options_class: type[ModelOptions] = ModelOptions
 
     def __init__(self, layout: Layout, options: ModelOptions) -> None:
         super().__init__(autocast=False)

@@ -10,6 +10,8 @@ from foreframe.utils.clip import Layout, Tensor
 
 
 class ConvLSTMUNet(Generator):
+    """Four ConvLSTMs halve the frame in turn, noise joins at the coarsest level, and four more enlarge it again."""
+
     def __init__(self, layout: Layout, options: ModelOptions) -> None:
         super().__init__(layout, options)
         unit, frame = options.g_filter_size, self.inputs
@@ -34,9 +36,11 @@ class ConvLSTMUNet(Generator):
         self.out = Up(options, unit, layout.channels, size=8, stride=1, last=True)
 
     def noise_shape(self, height: int, width: int) -> tuple[int, ...]:
+        """[H/16,W/16,Z], rounded up: a draw for each cell of the coarsest level."""
         return math.ceil(height / 16), math.ceil(width / 16), self.options.z_channels
 
     def encode(self, inputs: Tensor, state: Any) -> tuple[list[Tensor], Any]:
+        """[B,T,H,W,inputs] -> the inputs and four levels [B,T,h,w,depth], each half the size of the one before."""
         features, states = [inputs], []
         for layer, before in zip(self.encoder, state or [None] * 4, strict=True):
             x, after = layer(features[-1], state=before)
@@ -45,6 +49,7 @@ class ConvLSTMUNet(Generator):
         return features, states
 
     def decode(self, features: list[Tensor], noise: Tensor, state: Any) -> tuple[Tensor, Any]:
+        """The next frames [B,T,H,W,C] from those levels and noise [B,T,H/16,W/16,Z], and the four LSTMs' states."""
         below, states = [features[-1], noise], []
         for up, layer, skip, before in zip(
             self.ups, self.decoder, reversed(features[:-1]), state or [None] * 4, strict=True

@@ -25,9 +25,11 @@ class PatchLSTM(Generator):
         self.out = Conv(options, 2 * depth, PATCH**2 * 2 * layout.channels)
 
     def noise_shape(self, height: int, width: int) -> tuple[int, ...]:
+        """[h,w,Z]: a draw for each patch."""
         return math.ceil(height / PATCH), math.ceil(width / PATCH), self.options.z_channels
 
     def encode(self, inputs: Tensor, state: Any) -> tuple[list[Tensor], Any]:
+        """[B,T,H,W,inputs] -> the frames, their embedded patches and the LSTMs' output, both [B,T,h,w,depth]."""
         x = embedded = self.embed(to_patches(inputs, PATCH))
         states = []
         for layer, before in zip(self.lstms, state or [None] * 2, strict=True):
@@ -36,7 +38,8 @@ class PatchLSTM(Generator):
         return [inputs[..., : self.layout.channels], embedded, x], states
 
     def decode(self, features: list[Tensor], noise: Tensor, state: Any) -> tuple[Tensor, Any]:
-        last, *seen = features
-        pixels = from_patches(self.out(self.mix(*seen, noise)), PATCH, *last.shape[2:4])
-        paint, renew = ops.split(ops.cast(pixels, "float32"), 2, axis=-1)
-        return last + ops.sigmoid(renew) * (self.to_values(paint) - last), ()
+        """The next frames [B,T,H,W,C], given noise [B,T,h,w,Z]. The decoder keeps no state."""
+        last, *encoded = features
+        pixels = from_patches(self.out(self.mix(*encoded, noise)), PATCH, *last.shape[2:4])
+        proposal, update_gate = ops.split(ops.cast(pixels, "float32"), 2, axis=-1)
+        return last + ops.sigmoid(update_gate) * (self.to_values(proposal) - last), ()

@@ -22,13 +22,16 @@ class SeriesLSTM(Generator):
         self.out = Conv(options, 2 * depth + direct, layout.channels)
 
     def noise_shape(self, height: int, width: int) -> tuple[int, ...]:
+        """[H,W,Z]: a draw for each cell."""
         return height, width, self.options.z_channels
 
     def encode(self, inputs: Tensor, state: Any) -> tuple[list[Tensor], Any]:
+        """[B,T,H,W,inputs] -> the inputs themselves, and the LSTM's output [B,T,H,W,depth]."""
         memory, state = self.lstm(inputs, state=state)
         return [inputs, memory], state
 
     def decode(self, features: list[Tensor], noise: Tensor, state: Any) -> tuple[Tensor, Any]:
+        """The next frames [B,T,H,W,C]: pictures outright, physical values as a change to the last ones."""
         inputs, memory = features
         change = ops.cast(self.out(self.mix(memory, inputs, noise), inputs, noise), "float32")
         return self.to_values(change if self.layout.bounded else inputs[..., : change.shape[-1]] + change), ()

@@ -21,15 +21,19 @@ _BLOCKS = 4
 
 
 class Plan(NamedTuple):
-    coming: Tensor  # [B,horizon,h,w,depth], with the next frame first
+    """The features of a whole horizon, computed at once; h and w count patches."""
+
+    future: Tensor  # [B,horizon,h,w,depth], with the next frame first
     last: Tensor  # [B,1,H,W,C], the frame from which it was made
-    seen: Tensor  # [B,1,h,w,depth], that frame encoded
+    last_encoded: Tensor  # [B,1,h,w,depth], that frame encoded
 
 
 class Progress(NamedTuple):
+    """The decoder's state: the plan in use, and what is needed to make the next one."""
+
     plan: Plan
     recent: Tensor  # [B,context,H,W,C]
-    driven: Tensor  # [B,1,...], the conditioning summed since the plan was made
+    conditioning_sum: Tensor  # [B,1,...], the conditioning summed since the plan was made
     done: Tensor  # Frames so far.
 
 
@@ -44,11 +48,14 @@ class Gate(keras.layers.Layer):
         self.out = Conv(options, depth, depth)
 
     def call(self, x: Tensor) -> Tensor:
+        """[B,1,h,w,depth] -> the same shape."""
         value = self.value(x)
         return x + self.out(value * self.places(value) * self.channels(ops.mean(value, axis=(2, 3), keepdims=True)))
 
 
 class SimVP(Generator):
+    """Computes features for the whole horizon in one pass, and decodes each frame as a change to the last seen."""
+
     open_loop = True
 
     def __init__(self, layout: Layout, options: ModelOptions) -> None:
@@ -67,29 +74,32 @@ class SimVP(Generator):
         self.out = Conv(options, 2 * depth, 2 * pixels)
 
     def noise_shape(self, height: int, width: int) -> tuple[int, ...]:
+        """[h,w,Z]: a draw for each patch."""
         return math.ceil(height / PATCH), math.ceil(width / PATCH), self.options.z_channels
 
     def encode(self, inputs: Tensor, state: Any) -> tuple[list[Tensor], Any]:
+        """Context [B,T,H,W,inputs] -> its frames and the fields of the first `Plan`, time folded onto channels."""
         frames = self.bridged(inputs)
-        coming, last, seen = self._plan(frames)
-        return [_fold(frames), _fold(coming), last, seen], ()
+        future, last, last_encoded = self._plan(frames)
+        return [_fold(frames), _fold(future), last, last_encoded], ()
 
     def decode(self, features: list[Tensor], noise: Tensor, state: Any) -> tuple[Tensor, Any]:
-        frames, coming, last, seen, *known = features
+        """A frame for each entry of noise [B,T,h,w,Z]: [B,T,H,W,C], and the `Progress` to go on from."""
+        frames, future, last, last_encoded, *known = features
         if self.layout.maps:
             known[-1] = to_patches(known[-1], PATCH)
         like = ops.zeros_like(noise[..., :1])
-        drive = ops.concatenate([noise, *(spread(part, like) for part in known)], axis=-1)
+        step_inputs = ops.concatenate([noise, *(spread(part, like) for part in known)], axis=-1)
         ready = 0 if state else min(noise.shape[1], self.layout.horizon)
-        drawn: list[Tensor] = []
+        outputs: list[Tensor] = []
         if ready:
-            plan = Plan(_unfold(coming, self.layout.horizon), last, seen)
-            driven = ops.zeros_like(drive[:, :1, :, :, self.options.z_channels :])
-            state = Progress(plan, _unfold(frames, self.layout.context), driven, ops.zeros((), "int32"))
-            state = self._draw(state, drive[:, :ready], drawn)
+            plan = Plan(_unfold(future, self.layout.horizon), last, last_encoded)
+            conditioning_sum = ops.zeros_like(step_inputs[:, :1, :, :, self.options.z_channels :])
+            state = Progress(plan, _unfold(frames, self.layout.context), conditioning_sum, ops.zeros((), "int32"))
+            state = self._draw(state, step_inputs[:, :ready], outputs)
         for lead in range(ready, noise.shape[1]):
-            state = self._draw(self._renewed(state), drive[:, lead : lead + 1], drawn)
-        return ops.concatenate(drawn, axis=1), state
+            state = self._draw(self._replanned(state), step_inputs[:, lead : lead + 1], outputs)
+        return ops.concatenate(outputs, axis=1), state
 
     def _plan(self, frames: Tensor) -> Plan:
         encoded = self.embed(to_patches(frames, PATCH))
@@ -100,27 +110,33 @@ class SimVP(Generator):
         x = self.down(fine)
         for gate in self.gates:
             x = gate(x)
-        coming = self.divide(self.mix(fine, from_patches(self.up(x), 2, rows, columns)))
-        return Plan(_unfold(coming, self.layout.horizon), frames[:, -1:], ops.unstack(encoded[:, :, None], axis=1)[-1])
+        future = self.divide(self.mix(fine, from_patches(self.up(x), 2, rows, columns)))
+        last_encoded = ops.unstack(encoded[:, :, None], axis=1)[-1]
+        return Plan(_unfold(future, self.layout.horizon), frames[:, -1:], last_encoded)
 
-    def _renewed(self, state: Progress) -> Progress:
-        def again() -> Progress:
-            return Progress(self._plan(state.recent), state.recent, ops.zeros_like(state.driven), state.done)
+    def _replanned(self, state: Progress) -> Progress:
+        """The state with a new plan, made from its newest frames, if the present one is used up."""
 
-        return ops.cond(ops.equal(state.done % self.layout.horizon, 0), again, lambda: state)
+        def replan() -> Progress:
+            return Progress(self._plan(state.recent), state.recent, ops.zeros_like(state.conditioning_sum), state.done)
 
-    def _draw(self, state: Progress, drive: Tensor, drawn: list[Tensor]) -> Progress:
-        """Appends the plan's next frames, one for each entry of `drive`, to `drawn`."""
-        plan, count = state.plan, drive.shape[1]
-        coming = plan.coming if count == plan.coming.shape[1] else plan.coming[:, :count]
-        driven = state.driven + ops.cumsum(drive[..., self.options.z_channels :], axis=1)
-        pixels = self.out(self.draw(coming, spread(plan.seen, coming), drive, driven))
-        paint, renew = (from_patches(half, PATCH, *plan.last.shape[2:4]) for half in ops.split(pixels, 2, axis=-1))
-        drawn.append(plan.last + ops.sigmoid(ops.cast(renew, "float32")) * (self.to_values(paint) - plan.last))
-        recent = ops.concatenate([state.recent, drawn[-1]], axis=1)[:, count:]
-        return Progress(
-            plan._replace(coming=ops.roll(plan.coming, -count, 1)), recent, driven[:, -1:], state.done + count
+        return ops.cond(ops.equal(state.done % self.layout.horizon, 0), replan, lambda: state)
+
+    def _draw(self, state: Progress, step_inputs: Tensor, outputs: list[Tensor]) -> Progress:
+        """Appends the plan's next frames, one for each entry of `step_inputs`, to `outputs`."""
+        plan, count = state.plan, step_inputs.shape[1]
+        future = plan.future if count == plan.future.shape[1] else plan.future[:, :count]
+        conditioning_sum = state.conditioning_sum + ops.cumsum(step_inputs[..., self.options.z_channels :], axis=1)
+        pixels = self.out(self.draw(future, spread(plan.last_encoded, future), step_inputs, conditioning_sum))
+        proposal, update_gate = (
+            from_patches(half, PATCH, *plan.last.shape[2:4]) for half in ops.split(pixels, 2, axis=-1)
         )
+        outputs.append(
+            plan.last + ops.sigmoid(ops.cast(update_gate, "float32")) * (self.to_values(proposal) - plan.last)
+        )
+        recent = ops.concatenate([state.recent, outputs[-1]], axis=1)[:, count:]
+        remaining = plan._replace(future=ops.roll(plan.future, -count, 1))
+        return Progress(remaining, recent, conditioning_sum[:, -1:], state.done + count)
 
 
 def _fold(clips: Tensor) -> Tensor:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from keras import ops
 
-from foreframe.models.backend import fused
+from foreframe.models.backends import fused
 from foreframe.models.generators.base import Generator
 from foreframe.models.layers import Conv, cut, from_patches, motion, per_frame, spread, to_patches
 from foreframe.models.options import ModelOptions
@@ -25,12 +25,16 @@ _LIMIT = 32.0  # On memory and velocity, so that a forecast of any length stays 
 
 
 class Particles(NamedTuple):
+    """The state of every cell between two frames; h and w count cells."""
+
     memory: Tensor  # [B,1,h,w,depth]
     velocity: Tensor  # [B,1,h,w,2], in pixels a frame
     offset: Tensor  # [B,1,h,w,2], in pixels
 
 
 class Warp(Generator):
+    """Predicts a path for each cell of the last frame, splats its pixels along it, and fills in what is uncovered."""
+
     open_loop = True
 
     def __init__(self, layout: Layout, options: ModelOptions) -> None:
@@ -54,10 +58,16 @@ class Warp(Generator):
         self.paint = Conv(options, depth, pixels * 3 * layout.channels, initializer="zeros")
 
     def noise_shape(self, height: int, width: int) -> tuple[int, ...]:
+        """[1,1,Z], whatever the frame's size."""
         # One draw for the whole frame lets an object turn as a whole.
         return 1, 1, self.options.z_channels
 
     def encode(self, inputs: Tensor, state: Any) -> tuple[list[Tensor], Any]:
+        """Context [B,T,H,W,inputs] -> what the frames look like, and how each cell starts.
+
+        First the last and the mean frame [B,1,H,W,C], relative to the level and contrast that follow them.
+        Then each cell's origin, priority, memory and velocity, each [B,1,h,w,F].
+        """
         frames = self.bridged(inputs)
         level, contrast = _exposure(frames, bounded=self.layout.bounded)
         relative = (frames - level) / contrast
@@ -68,14 +78,14 @@ class Warp(Generator):
         parts = ops.unstack(to_patches(inputs, CELL)[:, :, None], axis=1)
         rows, columns = parts[0].shape[2:4]
         grid = np.meshgrid(np.linspace(-2, 2, rows), np.linspace(-2, 2, columns), indexing="ij")
-        place = ops.zeros_like(parts[0][..., :1]) + np.stack(grid, axis=-1).astype("float32")
+        origin = ops.zeros_like(parts[0][..., :1]) + np.stack(grid, axis=-1).astype("float32")
         velocity = 0.0
         if self.pairs:
             matches = self._match(frames)
             parts += ops.unstack(matches[:, :, None] * np.array([0.5, 0.5, 1], "float32"), axis=1)
             velocity = matches[:, -1:, :, :, :2]
 
-        levels = [self.embed(*parts, place)]
+        levels = [self.embed(*parts, origin)]
         for down, block in zip(self.downs, self.blocks, strict=True):
             x = down(levels[-1])
             levels.append(x + block(x))
@@ -83,26 +93,29 @@ class Warp(Generator):
         for up, skip in zip(self.ups, reversed(levels), strict=True):
             x = skip + cut(ops.repeat(ops.repeat(up(x), 2, axis=2), 2, axis=3), *skip.shape[2:4])
         memory = self.mix(x)
-        push, priority, gain = ops.split(ops.cast(self.start(memory), "float32"), [2, 3], axis=-1)
-        stills = [relative[:, -1:], ops.mean(relative, axis=1, keepdims=True), level, contrast]
-        return [*stills, place, priority, ops.cast(memory, "float32"), velocity * (1 + gain) + push], ()
+        acceleration, priority, gain = ops.split(ops.cast(self.start(memory), "float32"), [2, 3], axis=-1)
+        appearance = [relative[:, -1:], ops.mean(relative, axis=1, keepdims=True), level, contrast]
+        return [*appearance, origin, priority, ops.cast(memory, "float32"), velocity * (1 + gain) + acceleration], ()
 
     def decode(self, features: list[Tensor], noise: Tensor, state: Any) -> tuple[Tensor, Any]:
-        last, usual, level, contrast, place, priority, memory, velocity, *known = features
+        """Moves the cells a step for each entry of noise [B,T,1,1,Z]: frames [B,T,H,W,C], and the last `Particles`."""
+        last, context_mean, level, contrast, origin, priority, memory, velocity, *known = features
         state = state or Particles(memory, velocity, ops.zeros_like(velocity))
-        drives = [noise, *known]
+        step_inputs = [noise, *known]
         if self.layout.maps:
-            drives[-1] = to_patches(drives[-1], CELL)
+            step_inputs[-1] = to_patches(step_inputs[-1], CELL)
         per_pixel = np.array([4 / side for side in last.shape[2:4]], "float32")
         states = []
-        for drive in zip(*(ops.unstack(part[:, :, None], axis=1) for part in drives), strict=True):
-            where = ops.clip(place + state.offset * per_pixel, -4, 4)
-            thought = self.think(state.memory, where, state.velocity / 2, *(spread(part, memory) for part in drive))
-            states.append(state := _advance(state, self.act(thought)))
+        for step_input in zip(*(ops.unstack(part[:, :, None], axis=1) for part in step_inputs), strict=True):
+            position = ops.clip(origin + state.offset * per_pixel, -4, 4)
+            tiled = (spread(part, memory) for part in step_input)
+            hidden = self.think(state.memory, position, state.velocity / 2, *tiled)
+            state = _advance(state, self.act(hidden))
+            states.append(state)
         memories, _, offsets = (ops.concatenate(parts, axis=1) for parts in zip(*states, strict=True))
         frames, patches = _move(last, priority, offsets)
-        strokes = self.paint(self.blend(self.look(patches, memories)))
-        return _touch_up(frames, strokes, usual, level, contrast, bounded=self.layout.bounded), state
+        corrections = self.paint(self.blend(self.look(patches, memories)))
+        return _composite(frames, corrections, context_mean, level, contrast, bounded=self.layout.bounded), state
 
     def _match(self, frames: Tensor) -> Tensor:
         """The motion between each of the last few pairs of frames: [B,pairs,h,w,3]."""
@@ -123,9 +136,10 @@ def _exposure(frames: Tensor, *, bounded: bool) -> tuple[Tensor, Tensor]:
 def _advance(state: Particles, action: Tensor) -> Particles:
     """An action of 0 leaves memory and velocity as they are."""
     depth = state.memory.shape[-1]
-    change, gain, push = ops.split(ops.cast(action, "float32"), [depth, depth + 2], axis=-1)
+    change, gain, acceleration = ops.split(ops.cast(action, "float32"), [depth, depth + 2], axis=-1)
     gain = _MOST_GAIN * ops.tanh(math.atanh(1 / _MOST_GAIN) + gain)
-    memory, velocity = (ops.clip(x, -_LIMIT, _LIMIT) for x in (state.memory + change, state.velocity * gain + push))
+    memory = ops.clip(state.memory + change, -_LIMIT, _LIMIT)
+    velocity = ops.clip(state.velocity * gain + acceleration, -_LIMIT, _LIMIT)
     return Particles(memory, velocity, state.offset + velocity)
 
 
@@ -149,12 +163,12 @@ def _move(last: Tensor, priority: Tensor, offsets: Tensor) -> tuple[Tensor, Tens
 
 
 @fused
-def _touch_up(
-    frames: Tensor, strokes: Tensor, usual: Tensor, level: Tensor, contrast: Tensor, *, bounded: bool
+def _composite(
+    frames: Tensor, corrections: Tensor, context_mean: Tensor, level: Tensor, contrast: Tensor, *, bounded: bool
 ) -> Tensor:
     """Covers moved frames with the context's mean and with paint, and gives them their exposure back."""
-    thirds = ops.split(ops.cast(strokes, "float32"), 3, axis=-1)
-    paint, cover, revert = (from_patches(third, CELL, *frames.shape[2:4]) for third in thirds)
-    frames = frames + ops.sigmoid(revert - 3) * (usual - frames)
-    frames = level + contrast * (frames + ops.sigmoid(cover - 2) * (paint - frames))
+    thirds = ops.split(ops.cast(corrections, "float32"), 3, axis=-1)
+    painted, painted_gate, mean_gate = (from_patches(third, CELL, *frames.shape[2:4]) for third in thirds)
+    frames = frames + ops.sigmoid(mean_gate - 3) * (context_mean - frames)
+    frames = level + contrast * (frames + ops.sigmoid(painted_gate - 2) * (painted - frames))
     return ops.clip(frames, 0, 1) if bounded else frames

@@ -6,7 +6,7 @@ import math
 import numpy as np
 from keras import ops
 
-from foreframe.models.backend import fused
+from foreframe.models.backends import fused
 from foreframe.utils.clip import Tensor
 from foreframe.utils.masked import replicate_pad
 

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 from keras import ops
 
-from foreframe.models.backend import fused, tuned, with_own_gradient
-from foreframe.models.layers.convolution import convolve, input_gradient, kernel_gradient, mirror
+from foreframe.models.backends import active, fused, tuned, with_own_gradient
+from foreframe.models.layers.convolution import convolve
 from foreframe.utils.clip import Tensor
 
 # Each activation, and its slope as a function of its output.
@@ -21,6 +21,8 @@ _ACTIVATIONS: dict[str, Any] = {
 
 
 class State(NamedTuple):
+    """What an LSTM remembers between two steps."""
+
     hidden: Tensor  # [B,H,W,F]
     cell: Tensor  # [B,H,W,F], float32 at every precision
 
@@ -68,31 +70,35 @@ def recur(projected: Tensor, kernel: Tensor, state: State | None, cell: Cell) ->
     """[B,T,H,W,4F], [k,k,F,4F] -> every hidden state [B,T,H,W,F] and the last state. None starts at 0."""
     if tuned():
         return _recur_tuned(projected, kernel, state, cell)
-    hidden = []
-    for drive in ops.unstack(projected, axis=1):
-        if state is None:
-            state = _step(drive, 0.0, cell)
-        else:
-            state = _step(drive + convolve(state.hidden, kernel), state.cell, cell)
-        hidden.append(state.hidden)
-    assert state is not None
-    return ops.stack(hidden, axis=1), state
+    if state is None:
+        zeros = ops.zeros_like(projected[:, 0, ..., ::4])
+        state = State(zeros, ops.cast(zeros, "float32"))
+
+    def advance(before: State, drive: Tensor) -> tuple[State, Tensor]:
+        after = _step(drive + convolve(before.hidden, kernel), before.cell, cell)
+        return after, after.hidden
+
+    if projected.shape[1] == 1:
+        state, hidden = advance(state, projected[:, 0])
+        return hidden[:, None], state
+    state, hidden = active().scan(advance, state, projected)
+    return hidden, state
 
 
 def _recur_tuned(projected: Tensor, kernel: Tensor, start: State | None, cell: Cell) -> tuple[Tensor, State]:
-    import tensorflow as tf
+    from foreframe.models.backends.tensorflow.convolution import input_gradient, kernel_gradient, mirror
 
     @with_own_gradient
     def run(projected: Tensor, kernel: Tensor, *given: Tensor) -> Any:
-        drives = tf.unstack(projected, axis=1)
-        states = [State(*given) if given else State(None, tf.zeros_like(drives[0][..., ::4], "float32"))]
+        drives = ops.unstack(projected, axis=1)
+        states = [State(*given) if given else State(None, ops.zeros_like(drives[0][..., ::4], "float32"))]
         for time, drive in enumerate(drives):
             if states[-1].hidden is not None:
                 drives[time] = drive + convolve(states[-1].hidden, kernel, differentiable=False)
             states.append(_fused_step(drives[time], states[-1].cell, cell))
 
         def gradient(d_all: Tensor, d_hidden: Tensor, d_cell: Tensor) -> Any:
-            mirrored, d_drives = mirror(kernel), tf.unstack(d_all, axis=1)
+            mirrored, d_drives = mirror(kernel), ops.unstack(d_all, axis=1)
             for time in reversed(range(len(drives))):
                 d_hidden = d_hidden + d_drives[time]
                 d_drives[time], d_cell = _step_back(drives[time], states[time].cell, d_hidden, d_cell, cell)
@@ -100,12 +106,14 @@ def _recur_tuned(projected: Tensor, kernel: Tensor, start: State | None, cell: C
                     d_hidden = input_gradient(d_drives[time], mirrored)
             first = 0 if given else 1
             if hidden := [state.hidden for state in states[first:-1]]:
-                d_kernel = kernel_gradient(tf.concat(hidden, 0), tf.concat(d_drives[first:], 0), kernel.shape)
+                d_kernel = kernel_gradient(
+                    ops.concatenate(hidden, 0), ops.concatenate(d_drives[first:], 0), kernel.shape
+                )
             else:
-                d_kernel = tf.zeros_like(kernel)
-            return tf.stack(d_drives, axis=1), d_kernel, *((d_hidden, d_cell) if given else ())
+                d_kernel = ops.zeros_like(kernel)
+            return ops.stack(d_drives, axis=1), d_kernel, *((d_hidden, d_cell) if given else ())
 
-        return (tf.stack([state.hidden for state in states[1:]], axis=1), *states[-1]), gradient
+        return (ops.stack([state.hidden for state in states[1:]], axis=1), *states[-1]), gradient
 
     every, *last = run(projected, kernel, *(start or ()))
     return every, State(*last)

@@ -13,17 +13,19 @@ from foreframe.utils.clip import Tensor
 _TINY = 1e-6
 _FAR_MOVE = 0.25  # A move of this share of the frame costs as much as a total mismatch.
 _SMOOTH_WIDTH = 0.6
-_CERTAINTY = 30.0  # Weighs the matches next to the best, for fractions of a pixel.
+_INVERSE_TEMPERATURE = 30.0  # Weighs the matches next to the best, for fractions of a pixel.
 
 
 class Tracks(NamedTuple):
+    """The paths of K objects through T frames, and how each looks when the frames are aligned on it."""
+
     offsets: Tensor  # [B,K,T,2], from where an object is in the last frame
     mismatch: Tensor  # [B,K,T], 0 where it was found whole and 1 where nothing was
     least: Tensor  # [B,K,H,W], the least ink over time, with the object held still
     mean: Tensor  # [B,K,H,W], the mean likewise
 
 
-def _shifter(offsets: Tensor, length: int, widths: Tensor | None) -> Tensor:
+def _shift_matrices(offsets: Tensor, length: int, widths: Tensor | None) -> Tensor:
     """Matrices [N,length,length] that move a column by offsets [N]: linearly, or blurred to widths [N]."""
     places, fixed = np.arange(length, dtype="float32"), ops.stop_gradient(offsets[:, None])
     gaps = (places[:, None] - places).reshape(-1) - fixed
@@ -47,7 +49,7 @@ def shift(images: Tensor, offsets: Tensor, widths: Tensor | None = None) -> Tens
     """Copies of images [N,H,W] moved by offsets [N,T,2], and blurred to widths [N,T,2] if given: [N,T,H,W]."""
     (height, width), copies = images.shape[1:], offsets.shape[1]
     down, right = (
-        _shifter(
+        _shift_matrices(
             ops.reshape(offsets[..., axis], (-1,)),
             length,
             None if widths is None else ops.reshape(widths[..., axis], (-1,)),
@@ -73,17 +75,17 @@ def moments(ink: Tensor) -> tuple[Tensor, Tensor]:
 def track(ink: Tensor, count: int) -> Tracks:
     """Follows `count` objects back from the last frame of [B,T,H,W]. Each takes ink that those before left."""
     spectrum = ops.fft2((ink, -ops.square(ink)))
-    left, found = ink[:, -1], []
+    remaining, found = ink[:, -1], []
     for number in range(count):
-        offsets, mismatch = _follow(left if number == count - 1 else _outskirts(left), spectrum)
-        still = shift(ops.reshape(ink, (-1, *ink.shape[2:])), -ops.reshape(offsets, (-1, 1, 2)))
-        still = ops.reshape(still, (-1, *ink.shape[1:]))
-        found.append(Tracks(offsets, mismatch, ops.min(still, axis=1), ops.mean(still, axis=1)))
-        left = ops.relu(left - found[-1].least)
+        offsets, mismatch = _follow(remaining if number == count - 1 else _outermost_region(remaining), spectrum)
+        aligned = shift(ops.reshape(ink, (-1, *ink.shape[2:])), -ops.reshape(offsets, (-1, 1, 2)))
+        aligned = ops.reshape(aligned, (-1, *ink.shape[1:]))
+        found.append(Tracks(offsets, mismatch, ops.min(aligned, axis=1), ops.mean(aligned, axis=1)))
+        remaining = ops.relu(remaining - found[-1].least)
     return Tracks(*(ops.stack(parts, axis=1) for parts in zip(*found, strict=True)))
 
 
-def _outskirts(ink: Tensor) -> Tensor:
+def _outermost_region(ink: Tensor) -> Tensor:
     """The ink around its own farthest point, which is the likeliest to be of one object alone."""
     _, height, width = ink.shape
     grid = np.indices((height, width), "float32").reshape(2, -1).T
@@ -119,7 +121,7 @@ def _follow(template: Tensor, spectrum: tuple[Tensor, Tensor]) -> tuple[Tensor, 
         )
         rows, columns = ops.one_hot(rows, sides[0]), ops.one_hot(columns, sides[1])
         around = ops.einsum("bih,bhw,bjw->bij", rows, cost, columns)
-        weights = ops.softmax(-_CERTAINTY * around, axis=(1, 2))
+        weights = ops.softmax(-_INVERSE_TEMPERATURE * around, axis=(1, 2))
         fractions = ops.stack([ops.sum(weights, axis=2), ops.sum(weights, axis=1)], axis=1)
         move = ops.stack([ops.sum(rows[:, 1] * down, axis=1), ops.sum(columns[:, 1] * right, axis=1)], axis=1)
         offsets.append(offsets[-1] + move + fractions[..., 2] - fractions[..., 0])

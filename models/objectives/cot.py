@@ -5,8 +5,9 @@ import pkgutil
 from keras import ops
 
 from foreframe.models import CRITICS
-from foreframe.models.objectives import Comparison, Loss, Objective
-from foreframe.models.objectives.divergence import Divergence, Judged, divergence, martingale_penalty
+from foreframe.models.objectives.base import Loss, Objective
+from foreframe.models.objectives.batch import Comparison
+from foreframe.models.objectives.divergence import Divergence, Embedded, divergence, martingale_penalty
 from foreframe.models.options import LossOptions, ModelOptions
 from foreframe.utils.clip import Layout
 
@@ -20,7 +21,7 @@ class CausalTransport(Objective):
         self.critics = {"h": critic(layout, networks), "m": critic(layout, networks)}
 
     def generator_loss(self, clips: Comparison) -> Loss:
-        result = self._divergence(*self._judge(clips))
+        result = self._divergence(*self._embed(clips))
         plan = result.terms.plan[0]
         metrics = {
             "divergence": result.value,
@@ -31,7 +32,7 @@ class CausalTransport(Objective):
         return Loss(self.options.cot_weight * result.value, metrics)
 
     def critic_loss(self, clips: Comparison) -> Loss:
-        real, fake = self._judge(clips)
+        real, fake = self._embed(clips)
         martingales = (real, fake) if self.options.bi_causal else (real,)
         scale = 1 / self.options.scaling_coef
         penalty = sum(
@@ -41,18 +42,18 @@ class CausalTransport(Objective):
         loss = penalty - self._divergence(real, fake).value
         return Loss(loss, {"critic_loss": loss, "penalty": penalty})
 
-    def _judge(self, clips: Comparison) -> list[Judged]:
+    def _embed(self, clips: Comparison) -> list[Embedded]:
         """Runs each critic once over real and generated clips, and gathers the whole batch of each."""
         sides = [clips.real, clips.fakes[0]]
         together = ops.concatenate(sides)
         h, m = (ops.split(self.critics[name](together), len(sides)) for name in "hm")
-        return [Judged(*map(clips.gather, parts)) for parts in zip(sides, h, m, strict=True)]
+        return [Embedded(*map(clips.gather, parts)) for parts in zip(sides, h, m, strict=True)]
 
-    def _batches(self, side: Judged) -> list[Judged]:
+    def _batches(self, side: Embedded) -> list[Embedded]:
         parts = (ops.split(part, self.options.batches) for part in side)
-        return [Judged(*batch) for batch in zip(*parts, strict=True)]
+        return [Embedded(*batch) for batch in zip(*parts, strict=True)]
 
-    def _divergence(self, real: Judged, fake: Judged) -> Divergence:
+    def _divergence(self, real: Embedded, fake: Embedded) -> Divergence:
         return divergence(
             self._batches(real),
             self._batches(fake),

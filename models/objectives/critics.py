@@ -26,6 +26,7 @@ class Affine(Block):
         super().__init__(options, norm=channels)
 
     def call(self, x: Tensor) -> Tensor:
+        """Scales and offsets each channel of [B,T,H,W,C]."""
         factor = 1 / math.sqrt(1 + NORM_EPSILON)
         return self.apply(lambda weights, x: x * (factor * weights["scale"]) + weights["offset"], [x])
 
@@ -47,6 +48,7 @@ class PublishedCritic(keras.layers.Layer):
         self.norms = [Affine(options, channels) for channels in depths[1:] + widths[1:3]]
 
     def call(self, x: Tensor) -> Tensor:
+        """[B,T,H,W,C] -> [B,T,J], from 0 to 1."""
         for conv, norm in zip(self.convs, self.norms[:3], strict=True):
             x = ops.leaky_relu(norm(conv(x)), 0.3)
         x = _flatten(x)
@@ -68,7 +70,9 @@ class SeriesCritic(keras.layers.Layer):
         self.second = Conv(options, self.WIDTH * hidden, options.d_state_size, activation="tanh")
 
     def call(self, x: Tensor) -> Tensor:
-        return _scores(self.second(*self._lags(self.first(*self._lags(_flatten(x))))))
+        """[B,T,H,W,C] -> [B,T,J], from -1 to 1. Each entry sees its own frame and the eight before it."""
+        hidden = self.first(*self._lags(_flatten(x)))
+        return _scores(self.second(*self._lags(hidden)))
 
     def _lags(self, x: Tensor) -> list[Tensor]:
         padded = ops.pad(x, ((0, 0), (self.WIDTH - 1, 0), (0, 0), (0, 0), (0, 0)))
@@ -87,4 +91,6 @@ class SmallCritic(keras.layers.Layer):
         self.judge = SeriesCritic(layout, options, features=2 * depth)
 
     def call(self, x: Tensor) -> Tensor:
-        return self.judge(self.summarise(_flatten(self.embed(to_patches(x, 8)))))
+        """[B,T,H,W,C] -> [B,T,J], from -1 to 1."""
+        patches = self.embed(to_patches(x, 8))
+        return self.judge(self.summarise(_flatten(patches)))

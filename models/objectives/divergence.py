@@ -5,12 +5,13 @@ from typing import NamedTuple
 
 from keras import ops
 
+from foreframe.models import backends
 from foreframe.models.objectives.sinkhorn import Transport, sinkhorn
 from foreframe.utils.clip import Tensor
 
 
-class Judged(NamedTuple):
-    """A batch of sequences with the outputs of the two critics on it."""
+class Embedded(NamedTuple):
+    """A batch of sequences with their embeddings by the two critics."""
 
     values: Tensor  # [B,T,...]
     h: Tensor  # [B,T,J]
@@ -18,6 +19,8 @@ class Judged(NamedTuple):
 
 
 class Divergence(NamedTuple):
+    """A scalar, and the transport problems that it is a signed sum of."""
+
     value: Tensor
     terms: Transport  # One entry for each pair compared; the first is real against generated.
 
@@ -30,29 +33,35 @@ def squared_distances(x: Tensor, y: Tensor) -> Tensor:
     centre = ops.stop_gradient(ops.mean(x, axis=0))
     x = x - centre
     if same:
-        products = ops.einsum("nd,md->nm", x, x)
+        products = _inner_products(x, x)
         lengths = ops.sum(products * ops.eye(x.shape[0]), axis=1)
         return lengths[:, None] + lengths[None, :] - 2 * products
     y = y - centre
     lengths = ops.sum(ops.square(x), axis=1)[:, None] + ops.sum(ops.square(y), axis=1)[None, :]
-    return lengths - 2 * ops.einsum("nd,md->nm", x, y)
+    return lengths - 2 * _inner_products(x, y)
+
+
+def _inner_products(x: Tensor, y: Tensor) -> Tensor:
+    """[N,...], [M,...] -> [N,M], in full float32: the cost is a small difference of these."""
+    x, y = ops.reshape(x, (x.shape[0], -1)), ops.reshape(y, (y.shape[0], -1))
+    return backends.active().exact_matmul(x, y, transpose_b=True)
 
 
 def _increments(m: Tensor) -> Tensor:
     return m[:, 1:] - m[:, :-1]
 
 
-def causal_cost(x: Judged, y: Judged, *, scale: float, bi_causal: bool = False) -> Tensor:
+def causal_cost(x: Embedded, y: Embedded, *, scale: float, bi_causal: bool = False) -> Tensor:
     """[N,M]. Row i carries the increments of M on x_i, column j carries h on y_j."""
-    cost = squared_distances(x.values, y.values) + ops.einsum("ntj,mtj->nm", _increments(x.m), y.h[:, :-1])
+    cost = squared_distances(x.values, y.values) + _inner_products(_increments(x.m), y.h[:, :-1])
     if bi_causal:
-        cost = cost + ops.einsum("ntj,mtj->nm", x.h[:, :-1], _increments(y.m))
+        cost = cost + _inner_products(x.h[:, :-1], _increments(y.m))
     return scale * cost
 
 
 def divergence(
-    real: Sequence[Judged],
-    fake: Sequence[Judged],
+    real: Sequence[Embedded],
+    fake: Sequence[Embedded],
     *,
     scale: float,
     epsilon: float,

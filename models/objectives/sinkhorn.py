@@ -5,11 +5,13 @@ from typing import Any, NamedTuple
 
 from keras import ops
 
-from foreframe.models.backend import fused
+from foreframe.models.backends import fused
 from foreframe.utils.clip import Tensor
 
 
 class Transport(NamedTuple):
+    """The solutions of S transport problems."""
+
     value: Tensor  # [S]; the sum of plan times cost, without an entropy term
     plan: Tensor  # [S,N,M]; carries no gradient
     marginal_error: Tensor  # [S]; L1 distance of the plan's row sums from 1/N (columns are exact)

@@ -37,7 +37,7 @@ def test_bair_gives_either_camera_with_the_actions_that_lead_to_each_frame(tmp_p
 
 def test_a_second_start_does_not_scan_the_records(tmp_path, monkeypatch):
     before = first_clip(source(bair(tmp_path / "a.tfrecords")[0]))
-    monkeypatch.delattr("data.records.records")
+    monkeypatch.delattr("foreframe.data.io.records.records")
 
     np.testing.assert_array_equal(first_clip(source(tmp_path)).frames, before.frames)
 

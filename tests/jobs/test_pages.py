@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 from playwright.sync_api import sync_playwright
 
-from foreframe.reports import pages as review
+from foreframe.reports import pages
 from foreframe.runs.folder import Config
 
 HOSTILE = "<img src=x onerror=alert(1)> & 雨 #{{7*7}}"
@@ -40,7 +40,7 @@ def visit():
 
 def test_a_copied_run_plays_every_step_and_its_name_stays_text(visit, trained, tmp_path):
     run = shutil.copytree(trained, tmp_path / HOSTILE)
-    review.write_page(run, Config.read(run))
+    pages.write_page(run, Config.read(run))
     run = run.rename(tmp_path / "moved")
 
     page = visit(run / "index.html")

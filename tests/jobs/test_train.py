@@ -4,6 +4,7 @@ import json
 import shutil
 import signal
 import time
+import types
 from pathlib import Path
 
 import numpy as np
@@ -12,9 +13,10 @@ import tensorflow as tf
 from PIL import Image
 
 import main
+from foreframe.jobs.train import SignalStopper
 from foreframe.reports import gallery
 from foreframe.reports.progress import Progress
-from foreframe.runs import merge as resolve
+from foreframe.runs import merge
 from foreframe.runs.checkpoints import Checkpoints
 from foreframe.runs.folder import Config, MetricsLog, locked
 from foreframe.runs.presets import PRESETS
@@ -22,6 +24,7 @@ from foreframe.runs.settings import RunOptions
 from foreframe.training.loop import run_steps
 from foreframe.training.stopping import Stopper
 from foreframe.training.workers import Team
+from foreframe.utils.errors import RunError
 from tests.making import SMALL, TINY, metrics, newest, noise, start
 
 SAME = [*TINY, "--steps=6", "--save_every=2", "--log_every=1"]
@@ -84,16 +87,25 @@ def test_killed_stopped_damaged_and_extended_it_ends_like_an_unbroken_run(cli, t
 class StandIn:
     """A learner and a recorder that note what the loop asks of them."""
 
-    def __init__(self, at_step_3):
-        self.events, self._at_step_3 = [], at_step_3
+    def __init__(self, at_step_3=lambda: None, *, ready=True, failing=None):
+        self.events, self.waits, self._launches = [], {}, 0
+        self._at_step_3, self._ready, self._failing = at_step_3, ready, failing
 
-    def update(self, clip, step):
+    def launch(self, clip, step):
+        def succeeded():
+            self.waits[step] = self._launches
+            return step != self._failing
+
+        self._launches += 1
         if step == 3:
             self._at_step_3()
-        return {}
+        return types.SimpleNamespace(step=step, succeeded=succeeded, is_ready=lambda: self._ready, metrics=dict)
 
-    def record(self, step, metrics, *, log, review):
-        self.events += [("log", step)] * log
+    def advance(self, step):
+        pass
+
+    def record(self, step, metrics, *, review):
+        self.events.append(("log", step))
 
     def save(self, step):
         self.events.append(("save", step))
@@ -103,7 +115,7 @@ class StandIn:
 def test_a_signal_ends_the_start_up_at_once_and_training_after_its_step(number, status):
     both, plan = StandIn(lambda: signal.raise_signal(number)), RunOptions(steps=9, save_every=2, log_every=2)
 
-    with Stopper(None) as stopper:
+    with SignalStopper(None) as stopper:
         with pytest.raises(SystemExit, match=str(status)):
             signal.raise_signal(number)
         stopper.start()
@@ -111,6 +123,16 @@ def test_a_signal_ends_the_start_up_at_once_and_training_after_its_step(number, 
 
     assert (outcome.step, outcome.stop.status) == (3, status)
     assert both.events == [("log", 1), ("log", 2), ("save", 2), ("save", 3)]
+
+
+def test_the_loop_runs_ahead_of_a_busy_device_and_saves_the_state_before_a_bad_step():
+    both, plan = StandIn(ready=False, failing=9), RunOptions(steps=20, save_every=7, log_every=3)
+
+    with pytest.raises(RunError, match="not finite at step 9"):
+        run_steps(both, iter(range(20)), both, done=0, plan=plan, team=Team(timeout=1), stopper=Stopper(None))
+
+    assert both.waits == {1: 5, 2: 6, 3: 7, 4: 7, 5: 7, 6: 7, 7: 7, 8: 12, 9: 13}
+    assert both.events == [("log", 1), ("log", 3), ("log", 6), ("log", 7), ("save", 7), ("save", 8)]
 
 
 def test_a_non_finite_loss_stops_the_run_and_keeps_the_last_good_state(cli):
@@ -142,7 +164,7 @@ def test_a_shorter_command_does_not_resume_an_experiment_in_the_default_folder(c
 def test_the_plain_command_after_a_short_trial_asks_for_the_whole_run(trained):
     config = dataclasses.replace(Config.read(trained), flags=["steps"])
 
-    steps = [resolve.for_resumed_run(main.parse(flags), config, trained)["steps"] for flags in ([], ["--run=x"])]
+    steps = [merge.for_resumed_run(main.parse(flags), config, trained)["steps"] for flags in ([], ["--run=x"])]
 
     assert steps == [PRESETS["quickstart"]["steps"], 6]
 
@@ -162,7 +184,7 @@ def test_a_run_without_checkpoints_begins_again_with_its_settings_and_without_it
         raise MemoryError
 
     shutil.rmtree(run / "checkpoints")
-    monkeypatch.setattr("foreframe.models.learner.Learner.update", update)
+    monkeypatch.setattr("foreframe.models.learner.Learner.launch", update)
 
     assert "warp under cot" in cli(f"--run={run}", error="Out of memory").out
     assert [*run.glob("evaluation.json"), *run.glob("images/*"), *run.glob("review/*")] == []
@@ -196,7 +218,6 @@ def test_a_full_disk_is_named_and_harms_no_checkpoint(cli, run, monkeypatch):
 
     before = {path: path.read_bytes() for path in run.glob("checkpoints/*")}
     monkeypatch.setattr("numpy.savez", savez)
-    monkeypatch.setattr("foreframe.models.learner.Learner.update", lambda *_: {"loss": 0.0})
 
     cli(f"--run={run}", "--steps=7", error="disk is full")
 
@@ -207,7 +228,7 @@ def test_running_out_of_memory_names_the_flags_to_lower(cli, monkeypatch):
     def update(*_):
         raise tf.errors.ResourceExhaustedError(None, None, "OOM when allocating tensor")
 
-    monkeypatch.setattr("foreframe.models.learner.Learner.update", update)
+    monkeypatch.setattr("foreframe.models.learner.Learner.launch", update)
 
     cli(*TINY, error="Lower --batch_size")
 

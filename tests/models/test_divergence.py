@@ -4,7 +4,7 @@ import pytest
 import tensorflow as tf
 
 from benchmarks import plain
-from foreframe.models.objectives.divergence import Judged, divergence, martingale_penalty, squared_distances
+from foreframe.models.objectives.divergence import Embedded, divergence, martingale_penalty, squared_distances
 from foreframe.models.objectives.sinkhorn import sinkhorn
 
 LOSS = {"scale": 0.5, "epsilon": 0.8, "iterations": 50}
@@ -15,13 +15,13 @@ def draw(*shape, seed=0):
 
 
 def batch(seed):
-    return Judged(draw(5, 4, 3, seed=seed), *tf.unstack(draw(2, 5, 4, 2, seed=seed + 10)))
+    return Embedded(draw(5, 4, 3, seed=seed), *tf.unstack(draw(2, 5, 4, 2, seed=seed + 10)))
 
 
 @pytest.mark.parametrize("bi_causal", [False, True])
 def test_reordering_either_batch_changes_nothing(bi_causal):
     x, y = batch(0), batch(1)
-    x2, y2 = (Judged(*(tf.gather(part, [3, 0, 4, 1, 2]) for part in side)) for side in (x, y))
+    x2, y2 = (Embedded(*(tf.gather(part, [3, 0, 4, 1, 2]) for part in side)) for side in (x, y))
 
     values = [float(divergence([a], [b], bi_causal=bi_causal, **LOSS).value) for a, b in ((x, y), (x2, y), (x, y2))]
 
@@ -69,7 +69,7 @@ def test_distances_between_similar_bright_clips_are_accurate():
 
 
 def test_no_tensor_holds_every_pair_of_clips():
-    side = Judged(tf.TensorSpec((16, 4, 100)), *[tf.TensorSpec((16, 4, 2))] * 2)
+    side = Embedded(tf.TensorSpec((16, 4, 100)), *[tf.TensorSpec((16, 4, 2))] * 2)
 
     graph = tf.function(lambda x, y: divergence([x], [y], **LOSS).value).get_concrete_function(side, side).graph
 

@@ -7,8 +7,7 @@ import pytest
 import tensorflow as tf
 
 from benchmarks import plain
-from foreframe.models import noise
-from foreframe.models.backends.tensorflow.replicas import Replicas
+from foreframe.models import backends, noise
 from foreframe.models.learner import Learner
 from foreframe.models.objectives import Comparison, EnergyScore
 from foreframe.models.objectives.cot import CausalTransport
@@ -64,7 +63,9 @@ def test_the_published_step_has_the_losses_and_gradients_of_the_plain_one():
         )
 
 
-def test_a_step_is_one_update_and_one_tick_and_a_failed_step_is_none():
+def test_a_step_is_one_update_and_one_tick_and_a_failed_step_is_none(monkeypatch):
+    traces, sigma = [], Learner.sigma
+    monkeypatch.setattr(Learner, "sigma", lambda *arguments: traces.append(1) or sigma(*arguments))
     trained = learner(kernel="3d", init_sigma=2.0, sigma_decay_rate=0.5, sigma_decay_steps=1, lr=0.004, warmup=4)
 
     found = [trained.update(Clip(FRAMES), step) for step in (1, 2, 3)]
@@ -75,8 +76,42 @@ def test_a_step_is_one_update_and_one_tick_and_a_failed_step_is_none():
     assert [step["lr"] for step in found] == pytest.approx([0, 0.001, 0.002])
     assert [step["sigma"] for step in found] == pytest.approx([1, 0.5, 0.25])
     assert before["adam_generator/updates"] == before["adam_critics/updates"] == 3
-    assert trained.compiled_step.experimental_get_tracing_count() == 1
+    assert len(traces) == 1
     np.testing.assert_equal(state(trained), before)
+
+
+def test_steps_launched_after_a_bad_one_change_nothing():
+    trained = learner(objective="mse")
+    trained.update(Clip(FRAMES), 1)
+    before = state(trained)
+
+    launched = [trained.launch(trained.replicas.place(Clip(x)), n) for n, x in ((2, FRAMES * np.nan), (3, FRAMES))]
+
+    assert [step.succeeded() for step in launched] == [False, False]
+    np.testing.assert_equal(state(trained), before)
+
+
+def test_the_step_is_a_function_of_state_clip_and_number_alone():
+    trained = learner(objective="mse")
+    before = state(trained)
+
+    def stepped(number):
+        after, _ = trained.step(tf.nest.map_structure(tf.constant, before), Clip(tf.constant(FRAMES)), number)
+        return {name: after[name].numpy() for name in before}
+
+    first, later, again = stepped(1), stepped(2), stepped(1)
+
+    np.testing.assert_equal(state(trained), before)
+    np.testing.assert_equal(again, first)
+    assert not np.array_equal(later["generator/out/kernel"], first["generator/out/kernel"])
+
+
+def test_the_terms_of_an_objective_take_weights():
+    alone = {name: learner(objective=name).update(Clip(FRAMES), 1)["loss"] for name in ("mse", "mae")}
+
+    found = learner(objective="2e+1*mse + .1*mae").update(Clip(FRAMES), 1)["loss"]
+
+    assert found == pytest.approx(20 * alone["mse"] + 0.1 * alone["mae"], rel=1e-5)
 
 
 def test_critics_are_put_back_when_only_the_generator_fails():
@@ -183,9 +218,14 @@ def test_the_energy_score_is_lowest_at_the_true_spread(count):
 
 
 def descend(adam, weight, factor=1.0):
-    with tf.GradientTape() as tape:
-        loss = factor * tf.reduce_sum(weight.value**4)
-    return adam.minimise(loss, tape, rate=0.1, replicas=Replicas())
+    variables = {"w": weight} | adam.variables
+    before = {name: tf.convert_to_tensor(variable) for name, variable in variables.items()}
+    gradient, _ = adam.gradient(
+        lambda x: (factor * tf.reduce_sum(x["w"] ** 4), ()), before, backends.active().replicas()
+    )
+    for name, value in adam.update(before, gradient, rate=0.1, allowed=gradient.healthy).items():
+        variables[name].assign(value)
+    return gradient
 
 
 @pytest.mark.parametrize("clip_norm", [0.0, 0.5])
@@ -206,6 +246,6 @@ def test_an_overflow_under_loss_scaling_skips_the_step_and_halves_the_scale():
     adam = Adam({"w": weight}, OptimizerOptions(), loss_scaling=True)
 
     assert descend(adam, weight, factor=1e36).healthy
-    assert (weight.numpy()[0], adam.state["loss_scale"].numpy()) == (1, 512)
-    assert descend(adam, weight).gradient_norm == 4
+    assert (weight.numpy()[0], adam.variables["adam/loss_scale"].numpy()) == (1, 512)
+    assert descend(adam, weight).norm == 4
     assert weight.numpy()[0] == pytest.approx(0.9)

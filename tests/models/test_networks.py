@@ -7,10 +7,11 @@ import pytest
 import tensorflow as tf
 
 from benchmarks import portable
-from foreframe.models import CRITICS, GENERATORS, backend
-from foreframe.models.backends.tensorflow import serving
+from foreframe.models import CRITICS, GENERATORS, backends
+from foreframe.models.backends.tensorflow import convolution, serving
 from foreframe.models.forecast import Forecaster
-from foreframe.models.layers import convolution, motion
+from foreframe.models.layers import motion
+from foreframe.models.layers.convolution import convolve
 from foreframe.models.options import ModelOptions
 from foreframe.models.rollout import Rollout, build_generator
 from foreframe.runs.presets import PRESETS
@@ -83,7 +84,7 @@ def test_frame_by_frame_equals_the_whole_sequence(name):
     generator = stirred(name, layout)
     clip = Clip(draw(2, 3, 11, 18, 2), None, draw(2, 6, 2), draw(2, 6, 11, 18, 1))
     noise = draw(2, 3, *generator.noise_shape(11, 18))
-    with backend.plain():
+    with backends.plain():
         rollout = Rollout(generator, clip)
         carries = [rollout.first(noise[:, :1])]
         for lead in (1, 2):
@@ -104,7 +105,7 @@ def test_frame_by_frame_equals_the_whole_sequence(name):
 @pytest.mark.parametrize(("height", "width"), [(59, 59), (120, 160), (1, 1)])
 def test_one_set_of_weights_fits_frames_of_any_size(name, height, width):
     generator = stirred(name, dataclasses.replace(LAYOUT, context=1))
-    with backend.plain():
+    with backends.plain():
         frames = Rollout(generator, Clip(draw(1, 1, height, width, 2))).draw(
             draw(1, 2, *generator.noise_shape(height, width))
         )
@@ -133,7 +134,7 @@ def test_every_generator_runs_in_half_precision(name):
         generator = stirred(name, precision=precision)
         return Rollout(generator, Clip(draw(2, 3, 11, 18, 2))).draw(draw(2, 3, *generator.noise_shape(11, 18)))
 
-    with backend.plain():
+    with backends.plain():
         assert 0 < np.abs(future("mixed_bfloat16") - future("float32")).mean() < 0.02
 
 
@@ -145,7 +146,7 @@ def test_the_tuned_path_has_the_gradients_of_the_plain_one(name, recompute):
             loss = tf.reduce_sum(frames * draw(*frames.shape))
         return np.concatenate([np.ravel(part) for part in tape.gradient(loss, generator.weights)])
 
-    with backend.plain():
+    with backends.plain():
         expected = gradients(stirred(name))
 
     assert np.linalg.norm(gradients(stirred(name, recompute=recompute)) - expected) < 1e-3 * np.linalg.norm(expected)
@@ -159,7 +160,7 @@ def test_every_convolution_route_agrees_with_automatic_differentiation(size, inp
         y = tf.nn.conv2d(x, kernel, 1, "SAME")
     d_x, d_kernel = tape.gradient(y, [x, kernel], upstream)
 
-    np.testing.assert_allclose(convolution.convolve(x, kernel, differentiable=False), y, rtol=1e-4)
+    np.testing.assert_allclose(convolve(x, kernel, differentiable=False), y, rtol=1e-4)
     np.testing.assert_allclose(convolution.input_gradient(upstream, convolution.mirror(kernel)), d_x, rtol=1e-4)
     np.testing.assert_allclose(convolution.kernel_gradient(x, upstream, kernel.shape), d_kernel, rtol=1e-4)
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from foreframe.models import backend
+from foreframe.models import backends
 from foreframe.models.layers import tracking
 from foreframe.models.options import ModelOptions
 from foreframe.models.rollout import Rollout, build_generator
@@ -54,7 +54,7 @@ def test_untrained_sprites_carry_objects_on_whatever_the_background(background):
     )
     context = tf.constant(np.abs(background - frames[None, :4, ..., None]))
 
-    with backend.plain():
+    with backends.plain():
         future = Rollout(generator, Clip(context)).draw(tf.zeros((1, 1, *generator.noise_shape(40, 48))))
 
     ink = np.abs(background - future[0, 0, ..., 0].numpy())

@@ -4,7 +4,7 @@ from scipy import linalg, ndimage
 from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 
 from foreframe.evaluation.baselines import baselines
-from foreframe.evaluation.bootstrap import Tally
+from foreframe.evaluation.bootstrap import Bootstrap
 from foreframe.evaluation.distances import FeatureDistances, frechet_distance, kernel_distance
 from foreframe.evaluation.metrics import Truth
 
@@ -65,11 +65,11 @@ def test_ensemble_scores_follow_their_definitions():
 @pytest.mark.parametrize("width", [1.0, 0.25])
 def test_spread_skill_and_sharpness_are_1_for_samples_drawn_like_the_truth(width):
     truth, *samples = np.random.default_rng(0).normal(size=(4, 4, 64, 64, 1))
-    tally = Tally()
+    bootstrap = Bootstrap()
 
-    tally.add(Truth(truth, data_range=1, picture=False).score_ensemble(width * np.array(samples)))
+    bootstrap.add(Truth(truth, data_range=1, picture=False).score_ensemble(width * np.array(samples)))
 
-    found = tally.summary()
+    found = bootstrap.summary()
     expected = np.sqrt(width**2 * 4 / 3 / (1 + width**2 / 3))
     assert found["ensemble"]["spread_skill"]["value"] == pytest.approx(expected, rel=0.02)
     assert found["sample_mean"]["sharpness"]["value"] == pytest.approx(width**2, rel=0.03)
@@ -82,11 +82,11 @@ def test_critical_success_index():
 
 
 def test_the_interval_is_that_of_a_mean_over_clips():
-    values, tally = np.random.default_rng(0).normal(10, 2, 400), Tally()
+    values, bootstrap = np.random.default_rng(0).normal(10, 2, 400), Bootstrap()
     for one in values:
-        tally.add({"model": {"mse": np.array([[one], [1]])}})
+        bootstrap.add({"model": {"mse": np.array([[one], [1]])}})
 
-    found = tally.summary()["model"]["mse"]
+    found = bootstrap.summary()["model"]["mse"]
 
     assert found["value"] == pytest.approx(values.mean())
     assert found["interval"] == pytest.approx(values.mean() + np.array([-1.96, 1.96]) * values.std() / 20, abs=0.04)

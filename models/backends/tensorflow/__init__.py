@@ -1,1 +1,1 @@
-"""x"""
+"""The default backend, which alone trains on several nodes and exports."""

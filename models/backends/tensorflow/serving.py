@@ -6,8 +6,10 @@ from typing import Any
 
 import tensorflow as tf
 
-from foreframe.models import backend
-from foreframe.models.forecast import Forecaster, forecast
+from foreframe.models import backends, noise
+from foreframe.models.forecast import Forecaster
+from foreframe.models.generators.base import Generator
+from foreframe.models.rollout import Carry, Rollout
 from foreframe.utils.clip import Clip, Tensor
 
 
@@ -32,7 +34,7 @@ def save(
 
         return tf.function(run, autograph=False).get_concrete_function(**{first.name: first}, **shared)
 
-    with backend.plain():
+    with backends.plain():
         frames = tf.TensorSpec((None, None, *size, layout.channels), name="context")
         signatures = {"serving_default": signature(frames, lambda context: context)}
         if layout.bounded and layout.channels in (1, 3):
@@ -43,6 +45,34 @@ def save(
     module.weights = [weight.value for weight in forecaster.generator.weights]
     tf.saved_model.save(module, str(folder), signatures)
     return {name: list(function.structured_input_signature[1]) for name, function in signatures.items()}
+
+
+def forecast(generator: Generator, clip: Clip, rows: Tensor, *, horizon: Tensor, seed: Tensor) -> Tensor:
+    """`Forecaster`'s loop over lead times inside a graph: [B,horizon,H,W,C], in the units that the network sees.
+
+    `rows` [B,2] holds each row's clip number and sample number.
+    """
+    shape = generator.noise_shape(*clip.frames.shape[2:4])
+    rollout = Rollout(generator, clip)
+    first = rollout.first(noise.for_forecast(shape, rows, seed=seed, lead=0))
+    # A loop's variables must all be tensors, and a carry may hold None.
+    places = [place for place, leaf in enumerate(tf.nest.flatten(first)) if leaf is not None]
+
+    def tensors(carry: Carry) -> list[Tensor]:
+        leaves = tf.nest.flatten(carry)
+        return [leaves[place] for place in places]
+
+    def advance(lead: Tensor, before: list[Tensor], frames: tf.TensorArray) -> Any:
+        filled = dict(zip(places, before, strict=True))
+        carry = tf.nest.pack_sequence_as(first, [filled.get(place) for place in range(len(tf.nest.flatten(first)))])
+        carry = rollout.next(carry, noise.for_forecast(shape, rows, seed=seed, lead=lead), lead=lead)
+        after = [tf.ensure_shape(new, old.shape) for new, old in zip(tensors(carry), before, strict=True)]
+        return lead + 1, after, frames.write(lead, carry.frame[:, 0])
+
+    frames = tf.TensorArray(tf.float32, size=horizon).write(0, first.frame[:, 0])
+    start = 1, tensors(first), frames
+    frames = tf.while_loop(lambda lead, *_: lead < horizon, advance, start, parallel_iterations=1)[2]
+    return tf.transpose(frames.stack(), (1, 0, 2, 3, 4))
 
 
 def _predict(

@@ -1,0 +1,68 @@
+"""Scoring forecasts that are given as arrays, whoever made them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from foreframe.evaluation.scoring import Scorer
+from foreframe.runs.cases import Case
+from foreframe.utils.errors import UserError
+
+
+def score(
+    truth: ArrayLike,
+    forecasts: ArrayLike,
+    *,
+    context: ArrayLike | None = None,
+    data_range: float | None = None,
+    thresholds: Sequence[float] = (),
+) -> dict[str, Any]:
+    """Gives anyone's forecasts the scores of `evaluate`, in the form of evaluation.json.
+
+    Args:
+        truth: [N,T,H,W,C], with NaN where a cell is missing. In every array, uint8 means pictures from 0 to 255.
+        forecasts: [N,T,H,W,C], or [N,S,T,H,W,C] for ensembles of S samples.
+        context: [N,K,H,W,C], the frames before the truth. With it, the baselines are scored too.
+        data_range: For PSNR and SSIM. Unset, it is 1 if the truth lies from 0 to 1, and else the truth's own.
+        thresholds: Values at which to give the critical success index.
+    """
+    real, futures = np.asarray(truth), np.asarray(forecasts)
+    if real.ndim != 5 or not real.size:
+        raise UserError(f"The truth must be [N,T,H,W,C] and not empty, got the shape {real.shape}.")
+    futures = futures[:, None] if futures.ndim == 5 else futures
+    if futures.shape[:1] + futures.shape[2:] != real.shape or not futures.size:
+        raise UserError(f"Forecasts of the shape {np.shape(forecasts)} do not fit a truth of the shape {real.shape}.")
+    past = real[:, :0] if context is None else np.asarray(context)
+    if past.shape[:1] + past.shape[2:] != real.shape[:1] + real.shape[2:]:
+        raise UserError(f"A context of the shape {past.shape} does not fit a truth of the shape {real.shape}.")
+    if data_range is not None and not data_range > 0:
+        raise UserError(f"data_range must be more than 0, got {data_range}.")
+
+    low, high = _extent(real)
+    picture = low >= 0 and high <= 1 and data_range in (None, 1)
+    low, high = (0.0, 1.0) if picture else (low, low + (data_range or high - low or 1))
+    scorer = Scorer(kind="picture" if picture else "field", low=low, high=high, thresholds=thresholds)
+    for number, arrays in enumerate(zip(past, real, futures, strict=True)):
+        case = Case(f"clip {number}", *map(_as_float, arrays))
+        missing = ~np.isfinite(case.truth)
+        if not (np.isfinite(case.samples) | missing).all():
+            raise UserError(f"The forecast of clip {number} is not finite where the truth is known.")
+        scorer.add(case._replace(samples=np.where(missing, 0, case.samples)))
+    return scorer.summary(clips=len(real), context=past.shape[1], horizon=real.shape[1], samples=futures.shape[1])
+
+
+def _as_float(frames: np.ndarray) -> np.ndarray:
+    return frames.astype("float32") / (255 if frames.dtype == np.uint8 else 1)
+
+
+def _extent(clips: np.ndarray) -> tuple[float, float]:
+    """The least and the greatest finite value, found a clip at a time so that a mapped file stays on disk."""
+    low, high = np.inf, -np.inf
+    for clip in map(_as_float, clips):
+        known = clip[np.isfinite(clip)]
+        low, high = min(low, float(known.min(initial=np.inf))), max(high, float(known.max(initial=-np.inf)))
+    if low > high:
+        raise UserError("Every value of the truth is missing.")
+    return low, high

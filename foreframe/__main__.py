@@ -1,0 +1,5 @@
+"""`python -m foreframe` is the command line."""
+
+import importlib
+
+importlib.import_module("foreframe.main").run()

@@ -1,0 +1,178 @@
+"""The Python API. Flags become keywords, and mistakes raise `UserError`. It handles no signal and never exits."""
+
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from foreframe.data.clips.source import Source
+from foreframe.data.options import DataOptions
+from foreframe.evaluation.scoring import score_run
+from foreframe.models import backends
+from foreframe.runs import merge
+from foreframe.runs.contexts import Contexts
+from foreframe.runs.export import export
+from foreframe.runs.keywords import Data, as_file, as_flags, kept
+from foreframe.runs.prediction import Predictions, of_one_size
+from foreframe.runs.request import Request
+from foreframe.runs.trained import Trained
+from foreframe.training import trainer
+from foreframe.training.stopping import Stopper
+from foreframe.utils.clip import Layout, concatenate
+from foreframe.utils.errors import RunError, UserError
+
+if TYPE_CHECKING:
+    from foreframe.models.forecast import Forecast
+
+Folder = str | os.PathLike[str]
+_LOADING = ("checkpoint", "backend", "model", "require_gpu", "cpu_devices")
+
+
+def train(data: Data | None = None, *, stop: Callable[[], bool] = lambda: False, **flags: Any) -> "Run":
+    """Trains a run, or resumes it, as `python main.py` does with the same flags.
+
+    Args:
+        data: A file or folder, or an array such as [N,T,H,W,C]. `conditioning` may be an array too.
+        stop: Asked after every step. When it returns true, the run is saved and returned.
+        flags: Any flag of the train job. `model` and `objective` may be classes.
+    """
+    request = Request(job="train", flags=as_flags(kept(flags | {"data": data})))
+    ending = trainer.train(request, Stopper(request.launch.max_minutes, stop))
+    return load(ending.folder, model=request.flags.get("model"))
+
+
+def load(run: Folder, **flags: Any) -> "Run":
+    """Opens a run folder. The flags are `checkpoint`, `backend`, `require_gpu`, `cpu_devices` and `model`.
+
+    A run with a generator of your own opens only if `model` names it, by its class or its import path.
+    """
+    if foreign := sorted(flags.keys() - set(_LOADING)):
+        raise UserError(f"load takes {', '.join(_LOADING)}, got {foreign[0]}.")
+    return Run(Request(job="predict", flags=as_flags(flags | {"run": run})))
+
+
+def predict(run: Folder, context: Data, **flags: Any) -> np.ndarray:
+    """`load` and `Run.predict` in one call."""
+    loading = {name: flags.pop(name) for name in _LOADING if name in flags}
+    return load(run, **loading).predict(context, **flags)
+
+
+def evaluate(run: Folder, **flags: Any) -> dict[str, Any]:
+    """`load` and `Run.evaluate` in one call."""
+    loading = {name: flags.pop(name) for name in _LOADING if name in flags}
+    return load(run, **loading).evaluate(**flags)
+
+
+def read(data: Data | None = None, **flags: Any) -> Source:
+    """Opens data as training would, with the flags of the inspect job.
+
+    `source.clips(source.windows("test"), [0, 1])` is then a `Clip` of two test clips, in the data's units.
+    """
+    request = Request(job="inspect", flags=as_flags(kept(flags | {"data": data})))
+    return Source(DataOptions.pick(merge.for_new_run(request.flags)))
+
+
+class Run:
+    """A trained run, with the weights of one checkpoint in memory. `train` and `load` make one."""
+
+    def __init__(self, request: Request) -> None:
+        self._opening, self._trained = request, Trained(request)
+        self._forecaster = self._trained.forecaster
+        self.folder: Path = self._trained.folder
+        self.step: int = self._trained.checkpoint.step
+        self.settings: dict[str, Any] = self._trained.config.settings.flat()
+        self.layout: Layout = self._trained.config.layout
+
+    def __repr__(self) -> str:
+        return f"<Run {self.folder}: {self.settings['model']} at step {self.step}>"
+
+    def predict(
+        self,
+        context: Data,
+        *,
+        horizon: int | None = None,
+        samples: int = 1,
+        seed: int | None = None,
+        conditioning: Data | None = None,
+        **flags: Any,
+    ) -> np.ndarray:
+        """Continues each sequence from its last frames: float32 [N,samples,horizon,H,W,C] in the data's units.
+
+        Args:
+            context: An array [T,H,W,C] or [N,T,H,W,C], or a file or folder. It is resized as in training.
+            horizon, seed: Unset, the run's.
+            conditioning: For a conditioned run, a row for each frame of context and horizon: [N,K+horizon,A].
+            flags: Those of the predict job that say how to read the context, such as `stride` or `axes`.
+        """
+        flags |= {"horizon": horizon, "samples": samples, "seed": seed}
+        with self._request("predict", flags, input=context, conditioning=conditioning) as request:
+            found = Predictions(self._trained, request)
+            return np.stack([prediction.samples for prediction in of_one_size(found.first(found.count))])
+
+    def start(
+        self,
+        context: Data,
+        *,
+        samples: int = 1,
+        seed: int | None = None,
+        conditioning: Data | None = None,
+        **flags: Any,
+    ) -> "Forecast":
+        """Begins a forecast that advances a frame at a time, under actions that are chosen as it goes.
+
+        The arguments are those of `predict`, but `conditioning` covers the context alone. For actions those
+        are the K-1 between its frames, since the one taken at the last frame goes to `Forecast.advance`.
+        """
+        from foreframe.models.forecast import Forecast
+
+        flags |= {"samples": samples, "seed": seed}
+        with self._request("predict", flags, input=context, conditioning=conditioning) as request:
+            clips = [found.clip for found in Contexts(self._trained, request, horizon=0)]
+        if len({clip.frames.shape for clip in clips}) > 1:
+            raise UserError("The contexts differ in size. Start a forecast for each.")
+        clip = concatenate(clips)
+        if self._trained.config.actions and clip.vectors is not None:
+            clip = clip._replace(vectors=clip.vectors[:, 1:])  # No action leads to the first frame.
+        return Forecast(self._forecaster, clip, samples=samples, seed=self._trained.seed_of(request))
+
+    def evaluate(self, data: Data | None = None, **flags: Any) -> dict[str, Any]:
+        """Scores the run, by default on its own test clips, and returns what evaluation.json would hold.
+
+        It takes the flags of the evaluate job, such as `split`, `samples` and `horizon`, and writes nothing.
+        """
+        conditioning = flags.pop("conditioning", None)
+        with self._request("evaluate", flags, data=data, conditioning=conditioning) as request:
+            return score_run(self._trained, request).scores
+
+    def export(self, output: Folder | None = None, *, height: int | None = None, width: int | None = None) -> Path:
+        """Writes a SavedModel, by default to `export` in the run folder, and returns its path."""
+        flags = as_flags({"output": output or self.folder / "export", "height": height, "width": width})
+        if backends.in_use() == "tensorflow":
+            self._trained.check(request := Request(job="export", flags=flags))
+            return export(self._trained, request).folder
+        # Keras has one backend in a process, and only TensorFlow exports.
+        flags |= {name: value for name, value in self._opening.flags.items() if name in ("run", "checkpoint", "model")}
+        command = [sys.executable, "-m", "foreframe", "export", *(f"--{name}={value}" for name, value in flags.items())]
+        path = os.pathsep.join(map(os.path.abspath, sys.path))
+        done = subprocess.run(command, env=os.environ | {"PYTHONPATH": path}, capture_output=True, text=True)
+        if done.returncode:
+            raise RunError(f"The export failed. {done.stderr.strip().removeprefix('Error: ')}")
+        return Path(flags["output"]).absolute()
+
+    @contextmanager
+    def _request(self, job: str, flags: dict[str, Any], **inputs: Data | None) -> Iterator[Request]:
+        """A checked request, whose arrays lie in temporary files so that they are read exactly as files are."""
+        if fixed := sorted(flags.keys() & {*_LOADING, "run", "output", "quantiles"}):
+            raise UserError(f"{fixed[0]} has no effect here: a loaded run returns its result, from its own weights.")
+        with tempfile.TemporaryDirectory() as scratch:
+            files = {name: as_file(value, Path(scratch, f"{name}.npy")) for name, value in inputs.items()}
+            cache = {"cache_dir": str(Path(scratch, "cache"))} if any(Path(scratch).iterdir()) else {}
+            request = Request(job=job, flags=as_flags(cache | flags | files))
+            self._trained.check(request)
+            yield request

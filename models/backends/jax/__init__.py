@@ -1,0 +1,1 @@
+"""The JAX backend. It imports no TensorFlow."""

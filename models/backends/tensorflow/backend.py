@@ -1,0 +1,138 @@
+"""`base.Backend` on TensorFlow, whose docstrings say what each method does."""
+
+import contextlib
+import contextvars
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from foreframe.models.backends.base import Backend, Tensors
+from foreframe.models.backends.tensorflow.replicas import Replicas
+from foreframe.utils.clip import Tensor
+from foreframe.utils.errors import UserError
+
+_recording: contextvars.ContextVar[tuple[tf.GradientTape, ...]] = contextvars.ContextVar("recording", default=())
+
+
+class TensorFlow(Backend):
+    """Steps are plain graphs with small XLA kernels inside, since XLA's convolutions are slow on a CPU."""
+
+    name = "tensorflow"
+    counter_dtype = "int64"  # TensorFlow keeps int32 on the host, which would make a step wait for its GPU.
+    fuses_by_hand = True
+
+    def start(self, *, require_gpu: bool, cpu_devices: int) -> str:
+        gpus = tf.config.get_visible_devices("GPU")
+        if require_gpu and not gpus:
+            raise UserError("--require_gpu is set and TensorFlow sees no GPU. Is the `gpu` extra installed?")
+        if gpus and cpu_devices > 1:
+            raise UserError("--cpu_devices is for machines without a GPU. Set CUDA_VISIBLE_DEVICES= to hide it.")
+        # A program that has used TensorFlow already has fixed its devices.
+        with contextlib.suppress(RuntimeError):
+            for gpu in gpus:
+                tf.config.experimental.set_memory_growth(gpu, True)
+        if cpu_devices > 1:
+            parts = [tf.config.LogicalDeviceConfiguration()] * cpu_devices
+            try:
+                tf.config.set_logical_device_configuration(tf.config.list_physical_devices("CPU")[0], parts)
+            except RuntimeError:
+                raise UserError("--cpu_devices must be set before TensorFlow has run anything.") from None
+        return ", ".join(tf.config.experimental.get_device_details(g).get("device_name", "GPU") for g in gpus) or "CPU"
+
+    def replicas(self, *, local: bool = False) -> Replicas:
+        devices = tf.config.list_logical_devices("GPU") or tf.config.list_logical_devices("CPU")
+        return Replicas(tf.distribute.MirroredStrategy(devices) if local and len(devices) > 1 else None)
+
+    def is_out_of_memory(self, error: Exception) -> bool:
+        return isinstance(error, tf.errors.ResourceExhaustedError)
+
+    def is_lost_contact(self, error: Exception) -> bool:
+        own_faults = tf.errors.ResourceExhaustedError, tf.errors.InvalidArgumentError
+        return isinstance(error, tf.errors.OpError) and not isinstance(error, own_faults)
+
+    def compile(self, function: Callable[..., Any], weights: Sequence[Any]) -> Callable[..., Any]:
+        graphs: dict[Any, Any] = {}
+
+        def call(*arguments: Any) -> Any:
+            leaves = tf.nest.flatten(arguments)
+            tensors = [tf.convert_to_tensor(leaf) for leaf in leaves if leaf is not None]
+            # One graph serves every batch size.
+            specs = [tf.TensorSpec((None, *t.shape[1:]) if t.shape.rank else (), t.dtype) for t in tensors]
+            signature = (*specs, *(leaf is None for leaf in leaves))
+
+            def flat(*given: Tensor) -> Any:
+                remaining = iter(given)
+                filled = [None if leaf is None else next(remaining) for leaf in leaves]
+                return function(*tf.nest.pack_sequence_as(arguments, filled))
+
+            if signature not in graphs:
+                graphs[signature] = tf.function(flat, autograph=False).get_concrete_function(*specs)
+            return graphs[signature](*tensors)
+
+        return call
+
+    def fuse(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        return tf.function(function, jit_compile=True, autograph=False)
+
+    def with_own_gradient(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        # The inside is hidden from the tape, which would trace gradients for it too.
+        return tf.custom_gradient(lambda *tensors: function(*map(tf.stop_gradient, tensors)))
+
+    def recomputed(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        # A variable passed as it is would have its gradient counted twice.
+        return lambda *tensors: tf.recompute_grad(function)(*map(tf.convert_to_tensor, tensors))
+
+    def gradient(self, function: Callable[[Tensors], tuple[Tensor, Any]], weights: Tensors) -> tuple[Tensors, Any]:
+        with tf.GradientTape(watch_accessed_variables=False) as tape, _tapes(*_recording.get(), tape):
+            tape.watch(weights)
+            value, rest = function(weights)
+        gradients = tape.gradient(value, weights, unconnected_gradients=tf.UnconnectedGradients.ZERO)
+        return {name: tf.convert_to_tensor(gradient) for name, gradient in gradients.items()}, rest
+
+    def without_gradient(self, function: Callable[[], Any]) -> Any:
+        with contextlib.ExitStack() as stack:
+            for tape in _recording.get():
+                stack.enter_context(tape.stop_recording())
+            stack.enter_context(_tapes())
+            return tf.nest.map_structure(lambda leaf: leaf if leaf is None else tf.stop_gradient(leaf), function())
+
+    def scan(self, step: Callable[[Any, Any], tuple[Any, Tensor]], carry: Any, inputs: Any) -> tuple[Any, Tensor]:
+        # Unrolled, because a loop's gradient is slow here and cannot hold hand-written ones.
+        outputs = []
+        for leaves in zip(*(tf.unstack(leaf, axis=1) for leaf in tf.nest.flatten(inputs)), strict=True):
+            carry, output = step(carry, tf.nest.pack_sequence_as(inputs, leaves))
+            outputs.append(output)
+        return carry, tf.stack(outputs, axis=1)
+
+    def map_rows(self, function: Callable[[Tensor], Tensor], rows: Tensor) -> Tensor:
+        return tf.map_fn(function, rows, fn_output_signature=tf.float32)
+
+    def exact_matmul(self, a: Tensor, b: Tensor, *, transpose_b: bool = False) -> Tensor:
+        if not tf.config.get_visible_devices("GPU"):
+            return tf.matmul(a, b, transpose_b=transpose_b)
+        # TensorFloat-32 has one switch for the whole process, and leaves float64 alone.
+        return tf.cast(tf.matmul(tf.cast(a, tf.float64), tf.cast(b, tf.float64), transpose_b=transpose_b), tf.float32)
+
+    def key(self, seed: Tensor, position: Sequence[Tensor]) -> Tensor:
+        pair = tf.stack([tf.cast(seed, tf.int32), 0])
+        for number in position:
+            pair = tf.random.fold_in(pair, tf.cast(number, tf.int32), alg="philox")
+        return pair
+
+    def normal(self, shape: tuple[int, ...], key: Tensor) -> Tensor:
+        with tf.init_scope():
+            import tensorflow_probability as tfp
+
+            normal = tfp.distributions.Normal
+        return tf.ensure_shape(normal(0.0, 1.0).sample(shape, seed=key), shape)
+
+
+@contextlib.contextmanager
+def _tapes(*tapes: tf.GradientTape) -> Any:
+    """Notes which tapes are recording, so that `without_gradient` can pause them."""
+    token = _recording.set(tapes)
+    try:
+        yield
+    finally:
+        _recording.reset(token)

@@ -1,0 +1,42 @@
+"""Rearranging clips [B,T,H,W,C]: into images, into patches, and to one another's size."""
+
+import math
+from collections.abc import Callable
+
+from keras import ops
+
+from foreframe.utils.clip import Tensor
+from foreframe.utils.masked import replicate_pad
+
+
+def per_frame(function: Callable[[Tensor], Tensor], clips: Tensor) -> Tensor:
+    """Applies a function of images [N,H,W,C] to clips [B,T,H,W,C]."""
+    images = function(ops.reshape(clips, (-1, *clips.shape[2:])))
+    return ops.reshape(images, (-1, clips.shape[1], *images.shape[1:]))
+
+
+def spread(x: Tensor, like: Tensor) -> Tensor:
+    """Repeats [B,T,H,W,C] along those of T, H and W in which it has one entry and `like` has more."""
+    return ops.tile(x, (1, *(want // have for have, want in zip(x.shape[1:4], like.shape[1:4], strict=True)), 1))
+
+
+def cut(x: Tensor, height: int, width: int) -> Tensor:
+    """The top left of [B,T,H,W,...]. A slice that takes everything would still cost a copy of its gradient."""
+    return x if tuple(x.shape[2:4]) == (height, width) else x[:, :, :height, :width]
+
+
+def to_patches(clips: Tensor, size: int) -> Tensor:
+    """Folds squares of pixels into channels, repeating the edges to fit: -> [B,T,H/size,W/size,size²C]."""
+    _, frames, height, width, channels = clips.shape
+    clips = replicate_pad(clips, rows=(0, -height % size), columns=(0, -width % size))
+    rows, columns = math.ceil(height / size), math.ceil(width / size)
+    squares = ops.transpose(ops.reshape(clips, (-1, size, columns, size * channels)), (0, 2, 1, 3))
+    return ops.reshape(squares, (-1, frames, rows, columns, size * size * channels))
+
+
+def from_patches(patches: Tensor, size: int, height: int, width: int) -> Tensor:
+    """Undoes `to_patches` for frames of the given size."""
+    _, frames, rows, columns, depth = patches.shape
+    lines = ops.transpose(ops.reshape(patches, (-1, columns, size, depth // size)), (0, 2, 1, 3))
+    clips = ops.reshape(lines, (-1, frames, rows * size, columns * size, depth // size**2))
+    return cut(clips, height, width)

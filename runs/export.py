@@ -1,0 +1,47 @@
+"""Writing a run as a SavedModel, which only TensorFlow can do, whichever backend trained it."""
+
+import shutil
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+
+from foreframe.runs.folder import FORMAT_VERSION
+from foreframe.runs.request import Request
+from foreframe.runs.trained import Trained
+from foreframe.utils.errors import UserError
+from foreframe.utils.files import write_json
+
+_MARK = "foreframe.json"
+_OURS = {_MARK, "saved_model.pb", "fingerprint.pb", "variables", "assets"}
+
+
+class Exported(NamedTuple):
+    """What was written."""
+
+    folder: Path
+    signatures: dict[str, list[str]]  # The names of each one's inputs.
+    frame: tuple[int, int, int]  # Height, width and channels.
+
+
+def export(run: Trained, request: Request) -> Exported:
+    """Replaces an earlier export at --output, and nothing else."""
+    output = Path(request.use.output).absolute() if request.use.output else run.folder / "export"
+    found = {path.name for path in output.iterdir()} if output.is_dir() else set()
+    if output.is_file() or (found and not {_MARK} <= found <= _OURS):
+        raise UserError(f"{output} exists and is not an earlier export. Give another --output.")
+    layout, forecaster = run.config.layout, run.forecaster
+    from foreframe.models.backends.tensorflow.serving import save
+
+    size = request.flags.get("height", layout.height), request.flags.get("width", layout.width)
+    output.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=output.parent, prefix=".") as scratch:
+        fresh = Path(scratch, "export").absolute()
+        data = run.config.settings.data
+        inputs = save(
+            forecaster, fresh, size=size, actions=run.config.actions, crop=data.fit == "crop", stride=data.stride
+        )
+        write_json(fresh / _MARK, {"format_version": FORMAT_VERSION, "step": run.checkpoint.step})
+        if output.exists():
+            shutil.move(output, Path(scratch, "old"))
+        fresh.rename(output)
+    return Exported(output, inputs, (*size, layout.channels))

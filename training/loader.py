@@ -1,0 +1,32 @@
+"""Reading batches and moving them to their devices ahead of the step that needs them."""
+
+import math
+import os
+from collections.abc import Callable, Generator
+from typing import Any
+
+from foreframe.data.clips.source import Source
+from foreframe.runs.folder import Config
+from foreframe.utils.clip import Clip
+
+_MOST_THREADS = 16
+_VALUES_AHEAD = 2**28  # In all the batches that wait: 1 GiB of float32.
+
+
+def thread_count(values_in_batch: int) -> int:
+    """One for each core that this process may use, as far as the batches that they hold fit in memory."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return max(2, min(cores, _MOST_THREADS, _VALUES_AHEAD // values_in_batch))
+
+
+def placed_batches(
+    source: Source, config: Config, place: Callable[[Clip], Any], *, start: int, rows: range
+) -> Generator[Any, None, None]:
+    """The batches from the one after step `start`, normalised and placed. `rows` is this worker's share."""
+    plan, layout = config.settings.run, config.layout
+    size = plan.batch_size * config.settings.loss.batches
+    frame = layout.height, layout.width, layout.channels
+    threads = thread_count(len(rows) * config.settings.data.length * math.prod(frame))
+    return source.batches(
+        start=start, size=size, seed=plan.seed, scaling=config.scaling, rows=rows, place=place, threads=threads
+    )

@@ -1,0 +1,173 @@
+"""One launch of training: settle the settings, open the data, build or restore the learner, and run the loop."""
+
+import contextlib
+import dataclasses
+import io
+import math
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from foreframe.data.clips.source import Source
+from foreframe.data.options import MAX_VALUES, DataOptions
+from foreframe.models import backends
+from foreframe.runs import merge
+from foreframe.runs.checkpoints import Checkpoints
+from foreframe.runs.folder import Config, locked
+from foreframe.runs.request import Request, start_backend
+from foreframe.runs.settings import MAY_CHANGE, LaunchOptions, Settings
+from foreframe.training.loader import placed_batches
+from foreframe.training.loop import Outcome, Silent, run_steps
+from foreframe.training.stopping import Stop, Stopper
+from foreframe.training.workers import Team
+from foreframe.utils.errors import LostWorker, RunError, UserError
+
+_MEMORY_FLAGS = "--batch_size, --height, --width, --horizon or --g_filter_size, or try --recompute or --precision"
+_OURS = ("metrics.jsonl", "evaluation.json", "index.html")
+
+
+class Ending(NamedTuple):
+    """Where the run lies, and why it stopped short of its last step, if it did."""
+
+    folder: Path
+    stop: Stop
+
+
+def train(request: Request, stopper: Stopper, *, on_stuck: Callable[[LostWorker], None] | None = None) -> Ending:
+    """Trains or resumes the run that a request describes. `workers.Team` explains `on_stuck`."""
+    launch = request.launch
+    if "data" in request.flags and not Path(request.flags["data"]).exists():
+        merge.for_new_run(request.flags)  # Says where to get it, without waiting for the backend.
+    device = start_backend(launch)
+    team = Team(timeout=launch.worker_timeout, on_stuck=on_stuck)
+    team.connect(collectives=launch.collectives)
+    with contextlib.ExitStack() as stack:
+        if not team.chief:
+            stack.enter_context(contextlib.redirect_stdout(io.StringIO()))
+        folder, stored, values = _locate(request)
+        source = Source(DataOptions.pick(values))
+        config = _resumed_config(stored, values, source) if stored else _new_config(request, values, source)
+        with team.led():
+            if team.chief:
+                stack.enter_context(locked(folder))
+        backend = backends.active().name
+        replicas = f" ({team.replicas.count} replicas in {team.size} processes)" if team.replicas.count > 1 else ""
+        print(f"Device: {device}{replicas}, on {backend}")
+        if (device, backend) == ("CPU", "tensorflow") and config.settings.model.xla:
+            print("Warning: on a CPU, --xla makes convolutions many times slower.")
+        for line in [_describe(source), *source.notes, *merge.idle_flags(request.flags, config.settings)]:
+            print(line)
+        with backends.memory_advice(_MEMORY_FLAGS):
+            outcome = _train(folder, config, source, team, stopper)
+    return Ending(folder, outcome.stop if outcome.step < config.settings.run.steps else Stop.NO)
+
+
+def _locate(request: Request) -> tuple[Path, Config | None, dict[str, Any]]:
+    """The run folder, its config if there is training to resume, and the values of the settings."""
+    values = None if request.launch.run else merge.for_new_run(request.flags)
+    folder = request.folder(values.get("preset") or values["dataset"] if values else None)
+    checkpoints = Checkpoints(folder)
+    if (folder / "config.json").exists() or checkpoints.paths():
+        stored = Config.read(folder)
+        # The first best weights are written just before the first checkpoint.
+        if not checkpoints.paths() and (best := checkpoints.best()) and best.step > stored.settings.run.save_every:
+            raise UserError(f"{folder} has best.npz but no checkpoint to resume. Give a new --run, with --init_from.")
+        # Until there is a checkpoint nothing can be lost, so other settings simply start afresh.
+        if checkpoints.paths() or (not values and request.flags.keys() <= LaunchOptions.names() | MAY_CHANGE):
+            return folder, stored, merge.for_resumed_run(request, stored, folder)
+    elif taken := [name for name in _OURS if (folder / name).exists()]:
+        raise UserError(f"{folder} is not a run folder, and its {taken[0]} would be written over. Give another --run.")
+    return folder, None, values or merge.for_new_run(request.flags)
+
+
+def _new_config(request: Request, values: dict[str, Any], source: Source) -> Config:
+    layout, corpus = source.layout, source.corpus
+    settings = merge.complete(values, layout)
+    clips = settings.run.batch_size * settings.loss.batches
+    if (size := clips * settings.data.length * layout.height * layout.width * layout.channels) > MAX_VALUES:
+        raise UserError(f"A batch would hold {size:,} values; the limit is {MAX_VALUES:,}. Lower {_MEMORY_FLAGS}.")
+    source.training_clips([0], seed=0)
+    return Config(
+        settings=settings,
+        layout=layout,
+        scaling=source.measure_scaling(),
+        flags=sorted(request.flags),
+        fingerprint=source.fingerprint,
+        actions=corpus.actions,
+        value_range=corpus.value_range,
+        labels=list(corpus.labels),
+    )
+
+
+def _resumed_config(stored: Config, values: dict[str, Any], source: Source) -> Config:
+    if (source.fingerprint, source.layout) != (stored.fingerprint, stored.layout):
+        raise UserError(
+            f"--data={source.options.data} no longer holds the sequences that this run began with. "
+            "Put them back, or give a new --run with --init_from."
+        )
+    return dataclasses.replace(stored, settings=Settings.pick(values))
+
+
+def _describe(source: Source) -> str:
+    layout, options = source.layout, source.options
+    shape = (
+        f"{layout.channels} values" if layout.kind == "series" else f"{layout.height}x{layout.width}x{layout.channels}"
+    )
+    count = "endless" if source.corpus.parts[0].endless else f"{len(source.training):,}"
+    return f"Data: {options.dataset}, {count} training clips of {layout.context}+{layout.horizon} frames, {shape}"
+
+
+def _train(folder: Path, config: Config, source: Source, team: Team, stopper: Stopper) -> Outcome:
+    # These import Keras, whose backend had to be chosen first.
+    from foreframe.models.learner import Learner
+    from foreframe.training.monitor import Monitor
+
+    settings, plan = config.settings, config.settings.run
+    rows = team.rows(plan.batch_size, batches=settings.loss.batches)
+    resumed = Checkpoints(folder).newest()
+    done = resumed.step if resumed else 0
+    if len(set(team.poll(done))) > 1:
+        raise RunError(f"The workers see different checkpoints in {folder}. It must be on a shared file system.")
+    with team.together():
+        learner = Learner(
+            config.layout,
+            settings.model,
+            settings.loss,
+            settings.optimizer,
+            seed=plan.seed,
+            replicas=team.replicas,
+            extra=settings.extra,
+        )
+    count = sum(math.prod(weight.shape) for weight in learner.weights.values())
+    print(f"Model: {settings.model.model} under {settings.loss.objective}, {count:,} parameters")
+    if resumed:
+        resumed.restore(learner.state)
+        print(f"Resuming {folder} from step {done}." if done < plan.steps else f"{folder} is already at step {done}.")
+    elif plan.init_from:
+        _initialise(learner.weights, Path(plan.init_from))
+
+    with team.led():
+        monitor = Monitor(folder, config, source, learner, resumed) if team.chief else None
+    stopper.start()
+    batches = placed_batches(source, config, team.replicas.place, start=done, rows=rows)
+    with contextlib.closing(batches), contextlib.closing(monitor) if monitor else contextlib.nullcontext():
+        outcome = run_steps(learner, batches, monitor or Silent(), done=done, plan=plan, team=team, stopper=stopper)
+    if outcome.step < plan.steps:
+        print(f"Stopped at step {outcome.step} of {plan.steps} and saved. The same command resumes.")
+    with team.led():
+        if monitor and (outcome.stop in (Stop.NO, Stop.TIME_UP) or outcome.step == plan.steps):
+            monitor.conclude(outcome)
+    return outcome
+
+
+def _initialise(weights: dict[str, Any], parent: Path) -> None:
+    """Takes another run's generator, and its critics too if they fit."""
+    checkpoint = Checkpoints(parent).newest() or Checkpoints(parent).pick("best")
+    generator = {name: weight for name, weight in weights.items() if name.startswith("generator/")}
+    checkpoint.restore(generator)
+    critics = {name: weight for name, weight in weights.items() if name not in generator}
+    taken = "generator"
+    if critics and checkpoint.holds(critics):
+        checkpoint.restore(critics)
+        taken = "generator and critics"
+    print(f"Starting from the {taken} of {parent} at step {checkpoint.step}.")
