@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.timing import MAIN, against
+from benchmarks.timing import MAIN, against, finish
 
 _SIDE, _SQUARE, _CONTEXT, _LENGTH = 24, 5, 2, 5
 
@@ -24,6 +24,8 @@ def pushed(starts: np.ndarray, actions: np.ndarray) -> np.ndarray:
 
 
 def main(folder: Path) -> None:
+    """Trains both models in this folder, and prints the two figures."""
+
     def run(*arguments: str) -> None:
         subprocess.run([*MAIN, *arguments], cwd=folder, check=True, stdout=subprocess.DEVNULL)
 
@@ -65,3 +67,4 @@ def main(folder: Path) -> None:
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         main(Path(scratch))
+    finish()

@@ -6,6 +6,7 @@ import numpy as np
 
 
 def smooth(video: np.ndarray, sigma: float, radius: int = 3) -> np.ndarray:
+    """3D smoothing of [B,T,H,W,C]."""
     weights = np.exp(-(np.arange(-radius, radius + 1) ** 2) / (2 * sigma**2))
     for axis in (1, 2, 3):
         length = video.shape[axis]
@@ -17,6 +18,7 @@ def smooth(video: np.ndarray, sigma: float, radius: int = 3) -> np.ndarray:
 
 
 def transport(cost: np.ndarray, epsilon: float, iterations: int) -> float:
+    """The Sinkhorn value of a cost [N,M]."""
     g = np.zeros((1, cost.shape[1]))
     for _ in range(iterations):
         f = -epsilon * (np.log(cost.shape[0]) + np.logaddexp.reduce((g - cost) / epsilon, axis=1, keepdims=True))

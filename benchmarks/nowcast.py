@@ -2,7 +2,7 @@
 
     python -m benchmarks.nowcast RADAR_FOLDER
 
-It trains in trained/nowcast, prints the test scores, and draws a test clip in trained/nowcast/nowcast.png.
+It trains in a folder of trained/nowcast, prints the test scores, and draws a test clip there in nowcast.png.
 """
 
 import subprocess
@@ -11,16 +11,17 @@ import sys
 import numpy as np
 
 import main
-from benchmarks.timing import MAIN
+from benchmarks.timing import MAIN, code_folder
 from foreframe.evaluation.baselines import baselines
 from foreframe.reports import gallery, sheets
 from foreframe.runs.cases import Case, cases
 from foreframe.runs.trained import Trained
 
-_RUN = "--run=trained/nowcast"
+_RUN = f"--run={code_folder('nowcast')}"
 
 
 def draw(run: Trained) -> None:
+    """Saves the first test clip's forecasts, cut to the radars' reach."""
     case = next(cases(run.clips(), run.forecaster, samples=1, seed=run.seed))
     simple = baselines(case.context, len(case.truth), kind="field", fill=0)
     futures = {"truth": case.truth, "model": case.samples[0]}

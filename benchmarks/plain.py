@@ -3,10 +3,13 @@
 It is the baseline of the speed benchmark, and the tests hold Foreframe's outputs and gradients to it.
 """
 
+import math
+
 import keras
-import tensorflow as tf
+import numpy as np
 from keras import layers, ops
 
+from benchmarks.stock_training import Player, StockTraining
 from foreframe.utils.clip import Tensor
 
 
@@ -96,24 +99,24 @@ def critic(frame: tuple[int, int, int], *, unit: int = 8, outputs: int = 8) -> k
 
 
 def smooth(video: Tensor, sigma: float, radius: int = 3) -> Tensor:
-    line = tf.nn.softmax(-tf.square(tf.range(-radius, radius + 1, dtype=tf.float32)) / (2 * sigma**2))
-    kernel = tf.einsum("a,b,c->abc", line, line, line)[..., None, None]
-    planes = tf.reshape(tf.transpose(video, (0, 4, 1, 2, 3)), (-1, *video.shape[1:4], 1))
-    padded = tf.pad(planes, [[0, 0], *[[radius, radius]] * 3, [0, 0]], "REFLECT")
-    blurred = tf.nn.conv3d(padded, kernel, (1, 1, 1, 1, 1), "VALID")
-    return tf.transpose(tf.reshape(blurred, (video.shape[0], video.shape[4], *video.shape[1:4])), (0, 2, 3, 4, 1))
+    """3D smoothing of [B,T,H,W,C] as one dense convolution."""
+    line = np.exp(-(np.arange(-radius, radius + 1, dtype="float32") ** 2) / (2 * sigma**2))
+    kernel = np.einsum("a,b,c->abc", line, line, line)[..., None, None] / line.sum() ** 3
+    planes = ops.reshape(ops.transpose(video, (0, 4, 1, 2, 3)), (-1, *video.shape[1:4], 1))
+    blurred = ops.conv(ops.pad(planes, [[0, 0], *[[radius, radius]] * 3, [0, 0]], "reflect"), kernel)
+    return ops.transpose(ops.reshape(blurred, (video.shape[0], video.shape[4], *video.shape[1:4])), (0, 2, 3, 4, 1))
 
 
 def transport(cost: Tensor, epsilon: float, iterations: int) -> Tensor:
-    rows, columns = (tf.math.log(float(size)) for size in cost.shape)
+    """The Sinkhorn value of a cost [N,M], for automatic differentiation."""
+    rows, columns = map(math.log, cost.shape)
 
-    def iterate(step: Tensor, _: Tensor, g: Tensor) -> tuple[Tensor, ...]:
-        f = -epsilon * (rows + tf.reduce_logsumexp((g - cost) / epsilon, axis=1, keepdims=True))
-        return (step + 1, f, -epsilon * (columns + tf.reduce_logsumexp((f - cost) / epsilon, axis=0, keepdims=True)))
+    def iterate(_: Tensor, potentials: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
+        f = -epsilon * (rows + ops.logsumexp((potentials[1] - cost) / epsilon, axis=1, keepdims=True))
+        return f, -epsilon * (columns + ops.logsumexp((f - cost) / epsilon, axis=0, keepdims=True))
 
-    start = 0, tf.zeros_like(cost[:, :1]), tf.zeros_like(cost[:1])
-    _, f, g = tf.while_loop(lambda step, *_: step < iterations, iterate, start)
-    return tf.reduce_sum(tf.exp((f + g - cost) / epsilon) * cost)
+    f, g = ops.fori_loop(0, iterations, iterate, (ops.zeros_like(cost[:, :1]), ops.zeros_like(cost[:1])))
+    return ops.sum(ops.exp((f + g - cost) / epsilon) * cost)
 
 
 def divergence(
@@ -122,16 +125,16 @@ def divergence(
     """Each side is (clips, h, M)."""
 
     def value(a: tuple[Tensor, ...], b: tuple[Tensor, ...]) -> Tensor:
-        rows, columns = (tf.reshape(side[0], (side[0].shape[0], -1)) for side in (a, b))
-        distance = tf.reduce_sum(tf.square(rows[:, None] - columns[None]), axis=2)
-        causal = tf.reduce_sum((a[2][:, None, 1:] - a[2][:, None, :-1]) * b[1][None, :, :-1], axis=(2, 3))
+        rows, columns = (ops.reshape(side[0], (side[0].shape[0], -1)) for side in (a, b))
+        distance = ops.sum(ops.square(rows[:, None] - columns[None]), axis=2)
+        causal = ops.sum((a[2][:, None, 1:] - a[2][:, None, :-1]) * b[1][None, :, :-1], axis=(2, 3))
         return transport(scale * (distance + causal), epsilon, iterations)
 
     return 2 * value(x, y) - value(x, x) - value(y, y)
 
 
-class Trainer:
-    """The published alternating updates."""
+class Trainer(StockTraining):
+    """The published alternating updates. A step takes frames, the critics' noise and the generator's noise."""
 
     def __init__(
         self, frame: tuple[int, int, int], *, context: int, sigma: float = 0, unit: int = 8, noise: int = 128
@@ -139,28 +142,26 @@ class Trainer:
         self.generator = Generator(frame, unit=unit, noise=noise)
         self.h, self.m = critic(frame, unit=unit), critic(frame, unit=unit)
         self._context, self._sigma = context, sigma
-        self.players = [self.h.trainable_weights + self.m.trainable_weights, self.generator.weights]
-        self.optimizers = [keras.optimizers.Adam(5e-4, 0.5, 0.9) for _ in self.players]
-        for optimizer, weights in zip(self.optimizers, self.players, strict=True):
-            optimizer.build(weights)
+        self.optimizers = [keras.optimizers.Adam(5e-4, 0.5, 0.9) for _ in range(2)]
+        super().__init__(
+            Player(self.h.trainable_weights + self.m.trainable_weights, self._critic_loss, self.optimizers[0]),
+            Player(self.generator.weights, self._generator_loss, self.optimizers[1]),
+        )
 
-    def step(self, frames: Tensor, critic_noise: Tensor, generator_noise: Tensor) -> tuple[Tensor, Tensor]:
-        real, fake = self._blur(frames), self._fake(frames, critic_noise)
-        with tf.GradientTape() as tape:
-            value, m = self._divergence(real, fake)
-            drift = tf.abs(tf.reduce_mean(m[:, 1:] - m[:, :-1], axis=0)) / (tf.math.reduce_std(m, (0, 1)) + 1e-6)
-            critic_loss = tf.reduce_sum(drift) / 15 - value
-        self.optimizers[0].apply(tape.gradient(critic_loss, self.players[0]), self.players[0])
-        with tf.GradientTape() as tape:
-            loss, _ = self._divergence(real, self._fake(frames, generator_noise))
-        self.optimizers[1].apply(tape.gradient(loss, self.players[1]), self.players[1])
-        return critic_loss, loss
+    def _critic_loss(self, frames: Tensor, noise: Tensor, _: Tensor) -> Tensor:
+        value, m = self._divergence(self._blur(frames), ops.stop_gradient(self._fake(frames, noise)))
+        drift = ops.abs(ops.mean(m[:, 1:] - m[:, :-1], axis=0)) / (ops.std(m, (0, 1)) + 1e-6)
+        return ops.sum(drift) / 15 - value
+
+    def _generator_loss(self, frames: Tensor, _: Tensor, noise: Tensor) -> Tensor:
+        return self._divergence(self._blur(frames), self._fake(frames, noise))[0]
 
     def _blur(self, video: Tensor) -> Tensor:
         return smooth(video, self._sigma) if self._sigma else video
 
     def _fake(self, frames: Tensor, noise: Tensor) -> Tensor:
-        return self._blur(tf.concat([frames[:, : self._context], self.generator.teacher_forced(frames, noise)], axis=1))
+        future = self.generator.teacher_forced(frames, noise)
+        return self._blur(ops.concatenate([frames[:, : self._context], future], axis=1))
 
     def _divergence(self, real: Tensor, fake: Tensor) -> tuple[Tensor, Tensor]:
         x, y = ((clips, self.h(clips), self.m(clips)) for clips in (real, fake))

@@ -1,11 +1,12 @@
-"""Smoothing, Sinkhorn and the published generator on any Keras backend, checked against float64.
+"""Smoothing, Sinkhorn and the published generator on either backend, checked against float64.
 
     KERAS_BACKEND=jax python -m benchmarks.portable
 
-It needs only Keras, NumPy and one backend. Each part runs forward and backward, compiled where the
-backend can. Its value, and its slope along a random direction, must match a float64 NumPy version.
+It needs only Keras, NumPy and one backend. Each part runs forward and backward, compiled. Its value, and its
+slope along a random direction, must match a float64 NumPy version.
 """
 
+import os
 import sys
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -15,8 +16,11 @@ import numpy as np
 from keras import ops
 
 from benchmarks import float64
+from benchmarks.stock_training import compiled
 from benchmarks.timing import seconds
+from foreframe.models import backends
 from foreframe.models.layers import named_weights
+from foreframe.models.objectives.divergence import squared_distances
 from foreframe.models.objectives.sinkhorn import sinkhorn
 from foreframe.models.options import ModelOptions
 from foreframe.models.rollout import Rollout, build_generator
@@ -27,48 +31,18 @@ _VALUE_TOLERANCE, _SLOPE_TOLERANCE = 1e-4, 2e-3
 _random = np.random.default_rng(0)
 
 
-def _device() -> str:
-    """Also turns TensorFloat-32 off, as training does."""
-    if keras.backend.backend() == "jax":
-        import jax
-
-        jax.config.update("jax_default_matmul_precision", "highest")
-        return f"{jax.devices()[0].device_kind}, JAX {jax.__version__}"
-    if keras.backend.backend() == "torch":
-        import torch
-
-        torch.backends.cudnn.allow_tf32 = False
-        return f"{torch.cuda.get_device_name() if torch.cuda.is_available() else 'CPU'}, PyTorch {torch.__version__}"
-    import tensorflow as tf
-
-    tf.config.experimental.enable_tensor_float_32_execution(False)
-    return f"{'GPU' if tf.config.get_visible_devices('GPU') else 'CPU'}, TensorFlow {tf.__version__}"
-
-
 def _differentiated(function: Callable[[list[Tensor]], Tensor]) -> Callable[[list[Tensor]], Any]:
-    """A function that returns the scalar and its gradients."""
-    if keras.backend.backend() == "jax":
-        import jax
+    """A compiled function that returns the scalar and its gradients."""
 
-        compiled = jax.jit(jax.value_and_grad(function))
-        return lambda inputs: jax.block_until_ready(compiled(inputs))
-    if keras.backend.backend() == "torch":
-        import torch
-
-        def run_torch(inputs: list[Tensor]) -> Any:
-            value = function([tensor.requires_grad_() for tensor in inputs])
-            return value, torch.autograd.grad(value, inputs)
-
-        return run_torch
-    import tensorflow as tf
+    def value(named: dict[str, Tensor]) -> tuple[Tensor, Tensor]:
+        found = function([named[str(index)] for index in range(len(named))])
+        return found, found
 
     def run(inputs: list[Tensor]) -> Any:
-        with tf.GradientTape() as tape:
-            tape.watch(inputs)
-            value = function(inputs)
-        return value, tape.gradient(value, inputs)
+        gradients, found = backends.active().gradient(value, {str(index): x for index, x in enumerate(inputs)})
+        return found, [gradients[str(index)] for index in range(len(inputs))]
 
-    return tf.function(run, autograph=False)
+    return compiled(run)
 
 
 def measure(name: str, ours: Callable[..., Tensor], exact: Callable[..., float], arrays: Sequence[np.ndarray]) -> bool:
@@ -92,16 +66,20 @@ def measure(name: str, ours: Callable[..., Tensor], exact: Callable[..., float],
 
 
 def smoothing(shape: tuple[int, ...] = (8, 20, 64, 64, 3)) -> bool:
+    """Whether 3D smoothing of clips of this shape is right, as training does it."""
     video, target = _random.random((2, *shape), "float32")
     return measure(
         f"3D smoothing {list(shape)}",
-        lambda x: ops.mean(ops.square(KernelSmoothing("3d")(x[0], 2.0) - target)),
+        lambda x: ops.mean(
+            ops.square(KernelSmoothing("3d", matmul=backends.active().exact_matmul)(x[0], 2.0) - target)
+        ),
         lambda x: np.mean(np.square(float64.smooth(x[0], 2.0) - target)),
         [video],
     )
 
 
 def transport(batch: int = 64) -> bool:
+    """Whether Sinkhorn is right."""
     return measure(
         f"Sinkhorn, 3 costs of {batch}x{batch}, 100 iterations",
         lambda x: ops.sum(sinkhorn(x[0], epsilon=0.8, iterations=100).value),
@@ -110,7 +88,21 @@ def transport(batch: int = 64) -> bool:
     )
 
 
+def distances(batch: int = 8) -> bool:
+    """Whether the distances between similar clips are right, which TensorFloat-32 would spoil."""
+    real = _random.random((batch, 15 * 64 * 64), "float32")
+    # Mostly each clip's distance from its own forecast, which is small beside the others.
+    plan = np.eye(batch, dtype="float32") + 1e-3
+    return measure(
+        f"Distances between {batch} clips and their forecasts",
+        lambda x: ops.sum(squared_distances(ops.convert_to_tensor(real), x[0]) * plan),
+        lambda x: np.sum(np.square(real[:, None] - x[0]).sum(axis=2) * plan),
+        [real + 0.1 * _random.standard_normal(real.shape, "float32")],
+    )
+
+
 def generator(side: int = 64, unit: int = 8, context: int = 5, horizon: int = 10) -> bool:
+    """Whether the published generator is right."""
     layout = Layout(context=context, horizon=horizon, height=side, width=side, channels=3)
     network = build_generator(layout, ModelOptions(model="convlstm_unet", g_filter_size=unit, z_channels=16 * unit))
     weights = named_weights(network, "")
@@ -131,5 +123,6 @@ def generator(side: int = 64, unit: int = 8, context: int = 5, horizon: int = 10
 
 
 if __name__ == "__main__":
-    print(f"{_device()}, Keras {keras.__version__}; forward and backward; relative errors against float64")
-    sys.exit(not all([smoothing(), transport(), generator()]))
+    os.environ["NVIDIA_TF32_OVERRIDE"] = "0"  # Here the generator, too, is held to full float32.
+    print(f"{backends.start()}, {backends.in_use()}, Keras {keras.__version__}; relative errors against float64")
+    sys.exit(not all([smoothing(), transport(), distances(), generator()]))

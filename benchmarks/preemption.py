@@ -13,7 +13,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from benchmarks.timing import MAIN, against
+from benchmarks.timing import MAIN, against, finish
 from foreframe.runs.checkpoints import Checkpoints
 from foreframe.runs.folder import MetricsLog
 from foreframe.runs.presets import PRESETS
@@ -90,3 +90,4 @@ if __name__ == "__main__":
             soak(Path(scratch), sys.argv[2:])
         else:
             sys.exit(__doc__)
+    finish()

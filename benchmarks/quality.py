@@ -3,7 +3,8 @@
     python -m benchmarks.quality SAMPLES [STUDY...]
 
 SAMPLES holds `mnist/t10k-images-idx3-ubyte.gz` and `kth/`. Runs and their pictures are kept in
-trained/quality, so the command can be stopped and given again. Studies that choose between designs are
+trained/quality, under a hash of the source, so the command can be stopped and given again.
+ Studies that choose between designs are
 scored on validation clips, and only finished recipes on test clips.
 """
 
@@ -16,10 +17,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from benchmarks.timing import MAIN
+from benchmarks.timing import MAIN, code_folder
 from foreframe.runs.folder import MetricsLog
 
-_FOLDER = Path("trained", "quality")
 _MNIST = "--data={samples}/mnist/t10k-images-idx3-ubyte.gz"
 _MOVING = f"--preset=moving_mnist_cpu {_MNIST} --nolr_cosine"
 _TURNING = f"--preset=ensemble --dataset=moving_mnist {_MNIST} --digits=1 --turn=0.9"
@@ -29,6 +29,8 @@ _KERNELS = ("none", "1d", "2d", "3d")
 
 
 class Study(NamedTuple):
+    """Runs that make one table."""
+
     runs: dict[str, str]  # The flags of each.
     split: str = "validation"
     seeds: tuple[int, ...] = (1,)
@@ -83,10 +85,11 @@ _COLUMNS: dict[str, Callable[[Any], float]] = {
 
 
 def scored(run: Path, flags: list[str], split: str) -> dict[str, Any]:
-    """A run's scores, with its training time. Only what is missing is computed."""
-    if not (path := run / f"{split}.json").exists():
-        for job in (flags, ["evaluate", f"--split={split}", f"--output={path}"]):
-            subprocess.run([*MAIN, *job, f"--run={run}"], check=True, stdout=sys.stderr)
+    """A run's scores, with its training time."""
+    # Training is always asked for: a finished run ends at once, and one with other flags or data is refused.
+    path = run / f"{split}.json"
+    for job in (flags, ["evaluate", f"--split={split}", f"--output={path}"]):
+        subprocess.run([*MAIN, *job, f"--run={run}"], check=True, stdout=sys.stderr)
     steps, seconds = np.array([(line["step"], line["seconds"]) for line in MetricsLog(run).read()]).T
     times = {"seconds": seconds[-1], "step_seconds": np.median(np.diff(seconds) / np.diff(steps))}
     return json.loads(path.read_text()) | times
@@ -98,14 +101,16 @@ def table(title: str, study: Study, samples: str) -> str:
     for name, words in study.runs.items():
         flags = [word.format(samples=samples) for word in words.split()]
         runs = [
-            scored(_FOLDER / title / f"{name}-{seed}", [*flags, f"--seed={seed}"], study.split) for seed in study.seeds
+            scored(code_folder("quality") / title / f"{name}-{seed}", [*flags, f"--seed={seed}"], study.split)
+            for seed in study.seeds
         ]
         rows.append([name, *(_cell([column(scores) for scores in runs]) for column in _COLUMNS.values())])
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
 
 def _cell(values: list[float]) -> str:
-    return f"{sum(values) / len(values):.3g}" + f" ({min(values):.3g} to {max(values):.3g})" * (len(values) > 1)
+    mean = f"{sum(values) / len(values):.3g}"
+    return f"{mean} ({min(values):.3g} to {max(values):.3g})" if len(values) > 1 else mean
 
 
 if __name__ == "__main__":

@@ -20,7 +20,7 @@ import cv2
 import h5py
 import numpy as np
 
-from benchmarks.timing import against, peak_gigabytes, seconds
+from benchmarks.timing import against, finish, peak_gigabytes, seconds
 from foreframe.data.clips.source import Source
 from foreframe.data.options import DataOptions
 from foreframe.models import backends
@@ -43,6 +43,7 @@ def _rate(work: Callable[[], object], clips: int = _BATCH) -> float:
 
 
 def reader_rate(source: Source) -> float:
+    """Training clips a second."""
     starts = itertools.count(step=_BATCH)
     return _rate(lambda: source.training_clips(range(start := next(starts), start + _BATCH), seed=0))
 
@@ -90,6 +91,7 @@ def _maze_frames(features: Any) -> list[Any]:
 
 
 def speeds(samples: Path, scratch: Path) -> None:
+    """Prints the rate of each reader, and of some beside a plain loop."""
     clips = np.random.default_rng(0).integers(256, size=(100, 20, 64, 64, 3), dtype="uint8")
     np.save(scratch / "a.npy", clips)
     with h5py.File(scratch / "a.h5", "w") as file:
@@ -151,6 +153,8 @@ def _read_everything(data: str) -> None:
 
 
 def memory(samples: Path, scratch: Path) -> None:
+    """Prints how the peak memory grows with ten times the data."""
+
     def arrays(folder: Path, count: int) -> None:
         np.lib.format.open_memmap(folder / "a.npy", "w+", "uint8", (300 * count, 20, 64, 64, 3))[:] = 9
 
@@ -186,3 +190,4 @@ if __name__ == "__main__":
             backends.start("tensorflow")
             speeds(Path(sys.argv[1]).resolve(), Path(temporary))
             memory(Path(sys.argv[1]).resolve(), Path(temporary))
+    finish()

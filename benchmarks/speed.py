@@ -15,14 +15,12 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.timing import MAIN, against, in_turns, peak_gigabytes, seconds
+from benchmarks.timing import MAIN, against, finish, in_turns, peak_gigabytes, seconds
 from foreframe.models import backends
 from foreframe.runs.presets import PRESETS
 from foreframe.runs.settings import Settings
 from foreframe.utils.clip import Clip, Layout
 
-# Of the plain step: three generator passes' worth for its update, one for the critics', and the critics.
-STEP_GFLOP = 565
 FRAME = (64, 64, 3)
 
 
@@ -44,6 +42,7 @@ def _fastest_precision() -> str:
 
 
 def first_step() -> dict[str, float]:
+    """The time of the step that traces, and the memory of the process after three."""
     learner, clip = _learner(), Clip(_frames())
     first = seconds(lambda: learner.update(clip, 1), repeats=1, warm=False)
     for step in (2, 3):
@@ -55,11 +54,11 @@ def steps() -> dict[str, float]:
     """The contenders take turns, so that a busy spell of the machine slows them alike."""
     import tensorflow as tf
 
-    from benchmarks import plain
+    from benchmarks import arithmetic, plain
 
     clip, noise, matrix = (Clip(_frames()), tf.random.normal((2, 10, 4, 4, 128)), tf.random.normal((3072, 3072)))
     trainer, frames = plain.Trainer(FRAME, context=5), tf.constant(clip.frames)
-    compiled, ours = tf.function(trainer.step), _learner()
+    compiled, ours = trainer.compile(), _learner()
     fastest = _learner(precision=_fastest_precision(), shared_pass=True)
     found = in_turns(
         {
@@ -69,11 +68,11 @@ def steps() -> dict[str, float]:
             "fastest": lambda: fastest.update(clip, 1),
         }
     )
-    eager = seconds(lambda: trainer.step(frames, noise, noise)[1].numpy(), repeats=1, warm=False)
-    return found | {"eager": eager, "GFLOP/s": 2 * 3072**3 / 1e9 / found["product"]}
+    return found | {"GFLOP": arithmetic.of_step(ours, clip) / 1e9, "GFLOP/s": 2 * 3072**3 / 1e9 / found["product"]}
 
 
 def forecasts() -> dict[str, float]:
+    """Ours of 10 and 100 frames, and the plain one of 10, compiled but encoding the past again for every frame."""
     import tensorflow as tf
 
     from benchmarks import plain
@@ -82,13 +81,14 @@ def forecasts() -> dict[str, float]:
 
     ours, context = Forecaster(_learner().generator, Scaling()), _frames(5)
     theirs, noise = plain.Generator(FRAME), tf.random.normal((2, 10, 4, 4, 128))
+    compiled = tf.function(theirs.forecast)
     return in_turns(
         {
-            "plain": lambda: theirs.forecast(tf.constant(context), noise).numpy(),
+            "plain": lambda: compiled(tf.constant(context), noise).numpy(),
             "10": lambda: ours(Clip(context), [0, 1], horizon=10, samples=1, seed=1),
             "100": lambda: ours(Clip(context), [0, 1], horizon=100, samples=1, seed=1),
         },
-        rounds=2,
+        rounds=3,
     )
 
 
@@ -151,12 +151,13 @@ CASES: dict[str, Callable[[], dict[str, float]]] = {
 
 
 def report(found: dict[str, dict[str, float]]) -> None:
+    """Prints every figure beside its target."""
     first, step, ahead, pieces = (found[name] for name in ("first_step", "steps", "forecasts", "parts"))
-    against("Step: share of the matrix-product rate", STEP_GFLOP / step["float32"] / step["GFLOP/s"], at_least=0.7)
+    against("Step: share of the matrix-product rate", step["GFLOP"] / step["float32"] / step["GFLOP/s"], at_least=0.7)
     against("Step: times the compiled baseline", step["compiled"] / step["float32"], at_least=1.3)
-    fastest = f"Step in {_fastest_precision()} with a shared pass: times the same"
-    against(fastest, step["compiled"] / step["fastest"], at_least=2.2)
-    against("Forecast: times the eager baseline", ahead["plain"] / ahead["10"], at_least=8)
+    if _fastest_precision() != "float32":
+        against("Step in bfloat16 with a shared pass: times the same", step["compiled"] / step["fastest"], at_least=2.2)
+    against("Forecast: times the compiled baseline", ahead["plain"] / ahead["10"], at_least=1.3)
     against("Forecast: 100 frames over 10", ahead["100"] / ahead["10"], at_most=11)
     against("3D smoothing: times the dense kernel", pieces["dense"] / pieces["smoothing"], at_least=10)
     against("Divergence at batch 64: times broadcasting", pieces["broadcast"] / pieces["divergence"], at_least=10)
@@ -175,6 +176,7 @@ def report(found: dict[str, dict[str, float]]) -> None:
 
 
 def main(arguments: list[str]) -> None:
+    """Runs the cases named, or all with their targets."""
     if arguments[:1] == ["--here"]:
         backends.start("tensorflow")
         print(json.dumps(CASES[arguments[1]]()))
@@ -192,3 +194,4 @@ def main(arguments: list[str]) -> None:
 
 if __name__ == "__main__":
     main(sys.argv[1:])
+    finish()

@@ -7,10 +7,11 @@ import json
 import mmap
 import os
 import platform
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, Self
 
+from foreframe.data.clips.source import Source
 from foreframe.runs.settings import Settings
 from foreframe.utils.clip import Layout
 from foreframe.utils.errors import UserError
@@ -34,6 +35,21 @@ class Config:
     actions: bool  # These three are as in `data.corpus.Corpus`.
     value_range: str | None
     labels: list[str]
+
+    @classmethod
+    def of_new_run(cls, settings: Settings, source: Source, *, flags: Iterable[str]) -> Self:
+        """Measures what a run must remember of its data."""
+        corpus = source.corpus
+        return cls(
+            settings=settings,
+            layout=source.layout,
+            scaling=source.measure_scaling(),
+            flags=sorted(flags),
+            fingerprint=source.fingerprint,
+            actions=corpus.actions,
+            value_range=corpus.value_range,
+            labels=list(corpus.labels),
+        )
 
     def write(self, folder: Path) -> None:
         """Stores it as config.json, with the versions of the packages in use."""

@@ -78,7 +78,8 @@ def test_help_shows_the_values_that_a_run_gets(cli, flags):
 
 
 def test_windows_gets_one_line_that_points_to_wsl2():
-    script = "import sys, platform; sys.modules['fcntl'] = None; platform.system = lambda: 'Windows'; import main; main.run()"
+    script = "import sys, platform; sys.modules['fcntl'] = None; platform.system = lambda: 'Windows'\n"
+    script += "import main; main.run()"
 
     done = subprocess.run([sys.executable, "-c", script], cwd=ROOT, capture_output=True, text=True)
 

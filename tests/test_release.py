@@ -34,6 +34,7 @@ def test_a_released_run_gives_its_forecast_and_its_next_losses(pinned, model):
     check(pinned, model, replay.forecast(pinned, model), on_tensorflow(pinned, model)[0])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", replay.MODELS)
 def test_jax_gives_them_too_with_tensorflows_gradients(pinned, model):
     on_jax(

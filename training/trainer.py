@@ -81,22 +81,13 @@ def _locate(request: Request) -> tuple[Path, Config | None, dict[str, Any]]:
 
 
 def _new_config(request: Request, values: dict[str, Any], source: Source) -> Config:
-    layout, corpus = source.layout, source.corpus
+    layout = source.layout
     settings = merge.complete(values, layout)
     clips = settings.run.batch_size * settings.loss.batches
     if (size := clips * settings.data.length * layout.height * layout.width * layout.channels) > MAX_VALUES:
         raise UserError(f"A batch would hold {size:,} values; the limit is {MAX_VALUES:,}. Lower {_MEMORY_FLAGS}.")
     source.training_clips([0], seed=0)
-    return Config(
-        settings=settings,
-        layout=layout,
-        scaling=source.measure_scaling(),
-        flags=sorted(request.flags),
-        fingerprint=source.fingerprint,
-        actions=corpus.actions,
-        value_range=corpus.value_range,
-        labels=list(corpus.labels),
-    )
+    return Config.of_new_run(settings, source, flags=request.flags)
 
 
 def _resumed_config(stored: Config, values: dict[str, Any], source: Source) -> Config:

@@ -31,10 +31,11 @@ def _normalise_back(x: Tensor, scale: Tensor, upstream: Tensor) -> Any:
 
 
 def layer_norm(x: Tensor, scale: Tensor, offset: Tensor) -> Tensor:
-    """Normalises [...,C] over channels, and applies a scale and an offset [C]. The tuned path keeps only its input for the gradient."""
+    """Normalises [...,C] over channels, and applies a scale and an offset [C]."""
     if not tuned():
         return _normalise(x, scale, offset)
 
+    # This keeps only the input for the gradient.
     @with_own_gradient
     def run(x: Tensor, scale: Tensor, offset: Tensor) -> Any:
         def gradient(upstream: Tensor) -> Any:

@@ -8,6 +8,7 @@ import time
 
 import pytest
 
+from foreframe.models.backends.tensorflow.replicas import connect
 from foreframe.runs.folder import locked
 from foreframe.training import workers
 from foreframe.utils.errors import UserError
@@ -45,6 +46,7 @@ def train_past(step, run, processes):
         time.sleep(0.01)
 
 
+@pytest.mark.slow
 def test_a_run_moves_between_worker_counts_and_keeps_one_processs_losses(cli, launch, tmp_path):
     run = tmp_path / "run"
     chief, other = launch(f"--run={run}", "--steps=100000")
@@ -66,6 +68,7 @@ def test_a_run_moves_between_worker_counts_and_keeps_one_processs_losses(cli, la
             assert shared[name] == pytest.approx(alone[name], rel=1e-3, abs=1e-5), (shared, alone)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("victim", [0, 1])
 def test_when_one_worker_dies_the_other_exits_and_leaves_a_checkpoint(launch, tmp_path, victim):
     processes = launch(
@@ -87,6 +90,18 @@ def test_an_error_of_the_chief_gives_every_worker_its_status(launch, tmp_path):
 
     assert "Another job" in said[0]
     assert [process.returncode for process in processes] == [2, 2]
+
+
+@pytest.mark.parametrize(("gpus", "flag", "expected"), [(1, None, "NCCL"), (1, "ring", "RING"), (0, None, "RING")])
+def test_gpus_on_several_nodes_use_nccl_unless_told_otherwise(monkeypatch, gpus, flag, expected):
+    asked = []
+    monkeypatch.setenv("TF_CONFIG", "")
+    monkeypatch.setattr("tensorflow.config.get_visible_devices", lambda kind: ["GPU"] * gpus)
+    monkeypatch.setattr("tensorflow.distribute.MultiWorkerMirroredStrategy", lambda **options: asked.append(options))
+
+    connect({}, collectives=flag)
+
+    assert asked[0]["communication_options"].implementation.value == expected
 
 
 def test_slurms_variables_describe_the_cluster(monkeypatch):

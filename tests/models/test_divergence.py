@@ -68,6 +68,16 @@ def test_distances_between_similar_bright_clips_are_accurate():
     np.testing.assert_allclose(squared_distances(x, x[::-1]), exact, atol=1e-4)
 
 
+def test_beside_a_gpu_distances_take_a_route_that_tensorfloat_32_cannot_touch(monkeypatch):
+    monkeypatch.setattr("tensorflow.config.get_visible_devices", lambda kind: ["GPU"])
+    x, y = draw(3, 50), draw(4, 50, seed=1)
+
+    traced = tf.function(squared_distances).get_concrete_function(x, y)
+
+    assert {op.outputs[0].dtype for op in traced.graph.get_operations() if "MatMul" in op.type} == {tf.float64}
+    np.testing.assert_allclose(traced(x, y), np.square(x[:, None] - y).sum(-1), rtol=1e-5)
+
+
 def test_no_tensor_holds_every_pair_of_clips():
     side = Embedded(tf.TensorSpec((16, 4, 100)), *[tf.TensorSpec((16, 4, 2))] * 2)
 

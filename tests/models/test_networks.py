@@ -102,7 +102,7 @@ def test_frame_by_frame_equals_the_whole_sequence(name):
 
 
 @pytest.mark.parametrize("name", GENERATORS)
-@pytest.mark.parametrize(("height", "width"), [(59, 59), (120, 160), (1, 1)])
+@pytest.mark.parametrize(("height", "width"), [(59, 59), pytest.param(120, 160, marks=pytest.mark.slow), (1, 1)])
 def test_one_set_of_weights_fits_frames_of_any_size(name, height, width):
     generator = stirred(name, dataclasses.replace(LAYOUT, context=1))
     with backends.plain():
@@ -193,4 +193,5 @@ def test_block_matching_finds_a_shift():
 def test_the_portable_benchmark_agrees_with_float64():
     assert portable.smoothing((1, 5, 6, 7, 3))
     assert portable.transport(5)
+    assert portable.distances(3)
     assert portable.generator(side=16, unit=2, context=2, horizon=2)

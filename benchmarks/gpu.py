@@ -1,0 +1,145 @@
+"""The first thing to run on a new accelerator. It ends within eight minutes on any device.
+
+    python -m benchmarks.gpu [--backend=jax]
+
+It checks smoothing, distances and Sinkhorn against float64. Then it trains the published and the general model
+from a file on disk, through the real loader and loop, beside the same networks in stock Keras layers. On a CPU
+the models are made smaller, and no target applies.
+"""
+
+import argparse
+import contextlib
+import dataclasses
+import math
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from benchmarks.timing import against, finish, seconds
+from foreframe.data.clips.source import Source
+from foreframe.data.options import DataOptions
+from foreframe.models import backends
+from foreframe.runs import merge
+from foreframe.runs.folder import Config
+from foreframe.training.loader import placed_batches
+from foreframe.training.loop import Silent, run_steps
+from foreframe.training.stopping import Stopper
+from foreframe.training.workers import Team
+from foreframe.utils.clip import Clip
+
+_SECONDS_TIMED = 10  # For each contender, after it has compiled.
+_MOST_STEPS = 500
+
+
+class Case(NamedTuple):
+    """A model to time."""
+
+    flags: dict[str, Any]
+    smaller: dict[str, Any]  # Further flags on a CPU.
+    stock: Callable[[Config, Clip], Callable[[], Any]]  # Makes a function that starts a step of the baseline.
+
+
+def _stock_published(config: Config, clip: Clip) -> Callable[[], Any]:
+    import keras
+
+    from benchmarks import plain
+
+    layout, model = config.layout, config.settings.model
+    frame = layout.height, layout.width, layout.channels
+    step = plain.Trainer(frame, context=layout.context, sigma=5.0, unit=model.g_filter_size).compile()
+    shape = len(clip.frames), layout.horizon, layout.height // 16, layout.width // 16, model.z_channels
+    frames, noise = keras.ops.convert_to_tensor(clip.frames), keras.random.normal(shape, seed=1)
+    return lambda: step(frames, noise, noise)[-1]
+
+
+CASES = {
+    "Published model": Case(
+        {"preset": "kth"},
+        {
+            "g_filter_size": 2,
+            "d_filter_size": 2,
+            "batch_size": 2,
+            "context": 3,
+            "horizon": 3,
+            "height": 32,
+            "width": 32,
+        },
+        _stock_published,
+    ),
+}
+
+
+def measure(name: str, case: Case, *, folder: Path, on_cpu: bool, rate: float) -> None:
+    """Prints one model's figures. `rate` is the device's, in operations a second."""
+    from benchmarks import arithmetic
+    from foreframe.models.learner import Learner
+
+    source, config = _open(case.flags | (case.smaller if on_cpu else {}), folder)
+    settings, team = config.settings, Team(timeout=600)
+    learner = Learner(config.layout, settings.model, settings.loss, settings.optimizer, seed=1, extra=settings.extra)
+    clip = source.training_clips(range(settings.run.batch_size), seed=1)
+
+    steps = _steps_to_time(seconds(lambda: learner.update(clip, 1), repeats=2))
+    plan = dataclasses.replace(settings.run, steps=steps, save_every=steps)
+    rows = range(settings.run.batch_size)
+    with contextlib.closing(placed_batches(source, config, learner.replicas.place, start=0, rows=rows)) as batches:
+        next(batches)  # A long run does not notice its first batch.
+        began = time.perf_counter()
+        outcome = run_steps(learner, batches, Silent(), done=0, plan=plan, team=team, stopper=Stopper(None))
+        ours = (time.perf_counter() - began) / steps
+
+    stock = case.stock(config, clip)
+    steps = _steps_to_time(seconds(lambda: float(stock()), repeats=2))
+    theirs = seconds(lambda: float([stock() for _ in range(steps)][-1]), repeats=1, warm=False) / steps
+
+    operations = arithmetic.of_step(learner, clip)
+    parameters = sum(math.prod(weight.shape) for weight in learner.weights.values())
+    print(f"{name}: {parameters:,} parameters, batches of {list(clip.frames.shape)}")
+    print(f"  Step {1e3 * ours:.4g} ms, and {1e3 * theirs:.4g} ms in stock layers: {theirs / ours:.2f} times as fast")
+    print(f"  {operations / 1e9:.4g} GFLOP a step, {operations / ours / rate:.0%} of the matrix-product rate")
+    print(f"  {outcome.input_share:.1%} of the time waiting for input", flush=True)
+    if not on_cpu:
+        against(f"{name}: times the stock layers", theirs / ours, at_least=2)
+        against(f"{name}: share of the time waiting", outcome.input_share, at_most=0.05)
+
+
+def _open(flags: dict[str, Any], folder: Path) -> tuple[Source, Config]:
+    """A run's data and config, on the clips in this folder."""
+    values = merge.for_new_run(flags | {"data": str(folder / "clips.npy"), "cache_dir": str(folder / "cache")})
+    source = Source(DataOptions.pick(values))
+    return source, Config.of_new_run(merge.complete(values, source.layout), source, flags=flags)
+
+
+def _steps_to_time(one: float) -> int:
+    return max(2, min(_MOST_STEPS, round(_SECONDS_TIMED / one)))
+
+
+def main(backend: str | None) -> None:
+    """Runs the checks, and then each case."""
+    began, device = time.monotonic(), backends.start(backend)
+    # These import Keras, whose backend had to be chosen first.
+    from benchmarks import arithmetic, portable
+
+    rate = arithmetic.product_rate(2048 if device == "CPU" else 8192)
+    print(f"{device}, on {backends.in_use()}: matrix products run at {rate / 1e9:,.0f} GFLOP/s")
+    if not all([portable.smoothing((2, 20, 64, 64, 3)), portable.distances(), portable.transport()]):
+        sys.exit("A result is wrong on this device.")
+    with tempfile.TemporaryDirectory() as scratch:
+        np.save(
+            Path(scratch, "clips.npy"), np.random.default_rng(0).integers(256, size=(64, 40, 64, 64, 3), dtype="u1")
+        )
+        for name, case in CASES.items():
+            measure(name, case, folder=Path(scratch), on_cpu=device == "CPU", rate=rate)
+    against("Minutes that this took", (time.monotonic() - began) / 60, at_most=8)
+    finish()
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--backend", choices=backends.BACKENDS)
+    main(parser.parse_args().backend)
