@@ -7,6 +7,7 @@ import logging
 import os
 import sys
 import tempfile
+from collections.abc import Iterator
 from typing import Any
 
 from foreframe.utils.errors import UserError
@@ -14,10 +15,11 @@ from foreframe.utils.errors import UserError
 
 @functools.cache
 def tensorflow() -> Any:
-    """The `tensorflow` module. Set TF_CPP_MIN_LOG_LEVEL=0 to see its messages."""
+    """The `tensorflow` module."""
     if importlib.util.find_spec("tensorflow") is None:
         raise UserError("TFRecord files, exports and --features need TensorFlow. In a checkout: pip install .")
-    tf = _imported_quietly()
+    with without_start_up_messages():
+        import tensorflow as tf
     if os.environ.get("KERAS_BACKEND") == "jax":
         # Beside JAX it only reads files, and must leave the GPU's memory alone.
         with contextlib.suppress(RuntimeError):
@@ -25,11 +27,12 @@ def tensorflow() -> Any:
     return tf
 
 
-def _imported_quietly() -> Any:
+@contextlib.contextmanager
+def without_start_up_messages() -> Iterator[None]:
+    """For a block that may be the first to import TensorFlow. Set TF_CPP_MIN_LOG_LEVEL=0 to see its messages."""
     if "tensorflow" in sys.modules or os.environ.get("TF_CPP_MIN_LOG_LEVEL") == "0":
-        import tensorflow as tf
-
-        return tf
+        yield
+        return
     os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
     # Some lines are written before the level is read, straight to the file descriptor.
     sys.stderr.flush()
@@ -37,10 +40,9 @@ def _imported_quietly() -> Any:
     with tempfile.TemporaryFile() as sink:
         os.dup2(sink.fileno(), 2)
         try:
-            import tensorflow as tf
+            yield
         finally:
             os.dup2(saved, 2)
             os.close(saved)
-    tf.get_logger().setLevel(logging.ERROR)
-    logging.getLogger("absl").setLevel(logging.ERROR)
-    return tf
+    for name in ("tensorflow", "absl"):
+        logging.getLogger(name).setLevel(logging.ERROR)

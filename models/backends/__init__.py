@@ -17,6 +17,7 @@ from typing import Any
 
 from foreframe.models.backends.base import Backend
 from foreframe.utils.errors import RunError, UserError
+from foreframe.utils.quiet import without_start_up_messages
 
 BACKENDS = {
     "tensorflow": "foreframe.models.backends.tensorflow.backend:TensorFlow",
@@ -62,10 +63,9 @@ def active() -> Backend:
 def _load(name: str) -> Backend:
     if name not in BACKENDS:
         raise UserError(f"Keras runs on {name}, and Foreframe needs {' or '.join(BACKENDS)}.")
-    if name == "tensorflow":
-        from foreframe.utils.quiet import tensorflow
-
-        tensorflow()
+    # Keras imports TensorFlow under JAX too, if it is installed.
+    with without_start_up_messages():
+        importlib.import_module("keras")
     return pkgutil.resolve_name(BACKENDS[name])()
 
 
