@@ -19,6 +19,14 @@ def _ratio(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
     return np.stack(np.broadcast_arrays(numerator, denominator), axis=-2).astype("float64")
 
 
+def fair_crps(samples: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    """Of each cell, for two or more samples: [S,...], [...] -> float64 [...]."""
+    count = len(samples)
+    # In sorted order, the sum of |x_i - x_j| over pairs is a weighted sum of the samples.
+    pairs = np.tensordot(2.0 * np.arange(count) - count + 1, np.sort(samples, axis=0), 1)
+    return sum(np.abs(sample - truth, dtype="float64") for sample in samples) / count - pairs / (count * (count - 1))
+
+
 class Truth:
     """What is needed of the truth, worked out once for all the forecasts of a clip."""
 
@@ -76,12 +84,10 @@ class Truth:
             for name in each[0]
             if name in _BEST_IS
         }
-        # In sorted order, the sum of |x_i - x_j| over pairs is a weighted sum of the samples.
-        pairs = np.tensordot(2.0 * np.arange(count) - count + 1, np.sort(samples, axis=0), 1)
-        distances, skill = found["sample_mean"]["mae_pixel"][0], found["ensemble_mean"]["mse_pixel"][0]
+        skill = found["ensemble_mean"]["mse_pixel"][0]
         spread = sum(np.square(sample - mean) for sample in samples) / (count - 1) * (count + 1) / count
         found["ensemble"] = {
-            "crps": _ratio(distances - np.sum(pairs, _CELLS, where=self.valid) / (count * (count - 1)), self.counts),
+            "crps": _ratio(np.sum(fair_crps(samples, self.frames), _CELLS, where=self.valid), self.counts),
             "spread_skill": _ratio(np.sum(spread, _CELLS, where=self.valid), skill),
         }
         return found

@@ -97,7 +97,7 @@ class Run:
         context: Data,
         *,
         horizon: int | None = None,
-        samples: int = 1,
+        samples: int | None = None,
         seed: int | None = None,
         conditioning: Data | None = None,
         **flags: Any,
@@ -107,6 +107,7 @@ class Run:
         Args:
             context: An array [T,H,W,C] or [N,T,H,W,C], or a file or folder. It is resized as in training.
             horizon, seed: Unset, the run's.
+            samples: Unset, 1; with `mean=True`, which returns their mean as a single sample, 8.
             conditioning: For a conditioned run, a row for each frame of context and horizon: [N,K+horizon,A].
             flags: Those of the predict job that say how to read the context, such as `stride` or `axes`.
         """

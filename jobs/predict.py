@@ -26,6 +26,8 @@ def predict(request: Request) -> None:
         raise UserError(f"--output must end in {', '.join(_SUFFIXES)} (for series, .npy or .png), got {output}.")
     if levels and (request.value("samples") < 2 or min(levels) < 0 or max(levels) > 1):
         raise UserError("--quantiles takes values from 0 to 1, and needs --samples of 2 or more.")
+    if levels and use.mean:
+        raise UserError("--mean leaves no samples for --quantiles. Ask for them in two commands.")
 
     found = Predictions(run, request)
     for note in found.notes:
@@ -36,6 +38,5 @@ def predict(request: Request) -> None:
     else:
         count = min(found.count, SHOWN)
         write_picture(list(found.first(count)), output, levels, run)
-    print(
-        f"Wrote {output}: {count} of {found.count} sequences, {found.samples} samples of {found.horizon} frames each."
-    )
+    drawn = f"the mean of {found.samples} samples" if found.mean else f"{found.samples} samples"
+    print(f"Wrote {output}: {count} of {found.count} sequences, {drawn} of {found.horizon} frames each.")

@@ -4,6 +4,7 @@ The tables hold names, not classes, so that flags can be checked without importi
 """
 
 GENERATORS = {
+    "latent_flow": "foreframe.models.generators.latent_flow:LatentFlow",
     "warp": "foreframe.models.generators.warp:Warp",
     "sprites": "foreframe.models.generators.sprites:Sprites",
     "simvp": "foreframe.models.generators.simvp:SimVP",
@@ -23,6 +24,7 @@ OBJECTIVES = {
     "mse": "foreframe.models.objectives.pixel:SquaredError",
     "mae": "foreframe.models.objectives.pixel:AbsoluteError",
     "energy": "foreframe.models.objectives.pixel:EnergyScore",
+    "patch_energy": "foreframe.models.objectives.patch_energy:PatchEnergy",
 }
 
 

@@ -2,6 +2,7 @@
 
 It follows `keras.optimizers.Adam`, but clips after the replicas' gradients are averaged, so that the number
 of devices does not change the update. It never branches on a value, which would make the host wait.
+With --muon, hidden kernels take Muon's step instead.
 """
 
 from collections.abc import Callable, Mapping
@@ -10,7 +11,7 @@ from typing import Any, NamedTuple
 import keras
 from keras import ops
 
-from foreframe.models import backends
+from foreframe.models import backends, muon
 from foreframe.models.backends.base import Replicas, Tensors
 from foreframe.models.options import OptimizerOptions
 from foreframe.utils.clip import Tensor
@@ -45,13 +46,15 @@ class Adam:
     ) -> None:
         self._options, self._loss_scaling, self._prefix = options, loss_scaling, prefix
         self.trained = [name for name, weight in weights.items() if weight.trainable]
+        self._by_muon = [name for name in self.trained if options.muon and muon.suits(name, weights[name].shape)]
+        self._by_adam = [name for name in self.trained if name not in self._by_muon]
         self._updates, self._scale = f"{prefix}/updates", f"{prefix}/loss_scale"
         self.variables = {
             self._updates: keras.Variable(0, dtype=backends.active().counter_dtype, trainable=False),
             self._scale: keras.Variable(_FIRST_SCALE, dtype="float32", trainable=False),
         }
-        for moment in ("mean", "square"):
-            for name in self.trained:
+        for moment, names in (("mean", self.trained), ("square", self._by_adam)):
+            for name in names:
                 zeros = keras.Variable("zeros", weights[name].shape, "float32", trainable=False)
                 self.variables[f"{prefix}/{moment}/{name}"] = zeros
 
@@ -81,13 +84,19 @@ class Adam:
         factor = 1 / scale if self._loss_scaling else ops.ones_like(scale)
         if options.clip_norm:
             factor = factor * ops.minimum(1.0, options.clip_norm / gradient.norm)
-        rate = rate * ops.sqrt(1 - ops.power(options.beta_2, count)) / (1 - ops.power(options.beta_1, count))
+        unbiased = rate * ops.sqrt(1 - ops.power(options.beta_2, count)) / (1 - ops.power(options.beta_1, count))
 
-        keys = [(name, f"{self._prefix}/mean/{name}", f"{self._prefix}/square/{name}") for name in self.trained]
+        keys = [(name, f"{self._prefix}/mean/{name}", f"{self._prefix}/square/{name}") for name in self._by_adam]
         before = [_Slots(*(state[key] for key in triple)) for triple in keys]
-        gradients = [gradient.scaled[name] for name in self.trained]
-        after = _adam(before, gradients, factor, rate, applied, beta_1=options.beta_1, beta_2=options.beta_2)
+        gradients = [gradient.scaled[name] for name in self._by_adam]
+        after = _adam(before, gradients, factor, unbiased, applied, beta_1=options.beta_1, beta_2=options.beta_2)
         new = {key: value for pair in zip(keys, after, strict=True) for key, value in zip(*pair, strict=True)}
+        for name in self._by_muon:
+            key, own = f"{self._prefix}/mean/{name}", gradient.scaled[name] * factor
+            mean = state[key] + (own - state[key]) * (1 - options.beta_1)
+            nesterov = mean + (own - mean) * (1 - options.beta_1)
+            new[key] = ops.where(applied, mean, state[key])
+            new[name] = ops.where(applied, state[name] - rate * muon.direction(nesterov), state[name])
 
         updates = updates + ops.cast(applied, updates.dtype)
         if self._loss_scaling:

@@ -118,6 +118,7 @@ class LossOptions(Options):
 class OptimizerOptions(Options):
     """Optimiser (one Adam for the generator, one for the critics)"""
 
+    muon: bool = option(False, "Update hidden kernels by Muon, and only the other weights by Adam.")
     lr: float = option(5e-4, "Learning rate after warm-up.", above=0)
     warmup: int = option(0, "Steps over which the learning rate rises from 0.", low=0)
     warmup_power: float = option(1.0, "Exponent of that rise; 1 is linear.", above=0)

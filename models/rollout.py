@@ -1,12 +1,12 @@
 """The one way that a generator is run forward in time, for training and for forecasts alike."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from keras import ops
 
 from foreframe.models import backends, components
-from foreframe.models.generators.base import Generator
+from foreframe.models.generators.base import Generator, Sampled, at_leads
 from foreframe.models.layers import spread
 from foreframe.models.options import ModelOptions
 from foreframe.utils.clip import Clip, Layout, Tensor
@@ -102,6 +102,14 @@ class Rollout:
         first = self.first(noise[:, :1])
         later = [noise[:, 1:], *self._conditioning(self._context + 1, noise.shape[1] - 1)]
         return ops.concatenate([first.frame, backends.active().scan(step, first, later)[1]], axis=1)
+
+    def draw_at(self, noises: Sequence[Tensor], leads: Tensor) -> Sampled:
+        """A future for each noise, one after another on axis 0, of which only the frames at `leads` [B,L] are kept."""
+        if not self._generator.open_loop:
+            return Sampled(ops.concatenate([at_leads(self.draw(noise), leads) for noise in noises]))
+        features = self._features + self._conditioning(self._context, noises[0].shape[1])
+        *features, leads = (ops.concatenate([part] * len(noises)) for part in (*features, leads))
+        return self._generator.decode_at(features, ops.concatenate(list(noises)), leads)
 
     def first(self, noise: Tensor) -> Carry:
         """Predicts the frame after the context, or as many as need no feeding back."""

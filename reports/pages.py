@@ -18,6 +18,7 @@ _POINTS = 400
 _CURVES = {
     "loss": "Loss",
     "validation_mse": "Validation MSE of a pixel",
+    "validation_crps": "Validation CRPS of a pixel",
     "train_mse": "MSE of a pixel on training clips",
     "sigma": "Smoothing sigma",
     "lr": "Learning rate",

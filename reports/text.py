@@ -77,20 +77,39 @@ def heading(scores: Scores) -> str:
     ).replace(" all clips", " clips")
 
 
+def _is_ensemble(scores: Scores) -> bool:
+    """Whether the samples differ on purpose, which makes one sample's error the wrong measure of the model."""
+    model = scores["model"]
+    return "ensemble" in model and (model["ensemble"]["spread_skill"]["value"] or 0) >= _DIVERSE
+
+
 def verdicts(scores: Scores) -> list[str]:
-    """Says in which scores, if any, a sample does worse than a forecast that needs no training."""
-    ours, lines = scores["model"]["sample_mean"], []
+    """Says in which scores, if any, the model does worse than a forecast that needs no training.
+
+    An ensemble is judged by the squared error of its mean, and by its CRPS, which for a baseline is the MAE.
+    """
+    model = scores["model"]
+    # The model's score, and the name of the baseline's, under the words for it.
+    contests = {key.upper(): (model["sample_mean"].get(key), key) for key in _HIGHER_IS_BETTER}
+    if _is_ensemble(scores):
+        contests = {
+            "CRPS": (model["ensemble"]["crps"], "mae_pixel"),
+            "the MSE of its mean": (model["ensemble_mean"]["mse"], "mse"),
+        }
+    lines = []
     for name, label in BASELINES.items():
-        theirs, lost = scores["baselines"].get(name, {}), []
-        for key, higher_is_better in _HIGHER_IS_BETTER.items():
-            if key not in theirs:
-                continue
-            model, baseline = ours[key]["value"], theirs[key]["value"]
-            if model is not None and baseline is not None and (model < baseline) == higher_is_better:
-                lost.append(key.upper())
+        theirs = scores["baselines"].get(name, {})
+        lost = [words for words, (ours, key) in contests.items() if key in theirs and _loses(ours, theirs[key], key)]
         if lost:
             lines.append(f"The model loses to the {label.replace(' ', '-')} forecast in {', '.join(lost)}.")
-    return lines or ["The model beats every baseline."]
+    judged = f", as an ensemble: in {' and '.join(contests)}" if _is_ensemble(scores) else ""
+    return lines or [f"The model beats every baseline{judged}."]
+
+
+def _loses(ours: Scores, theirs: Scores, key: str) -> bool:
+    if ours["value"] is None or theirs["value"] is None:
+        return False
+    return (ours["value"] < theirs["value"]) == _HIGHER_IS_BETTER.get(key, False)
 
 
 def findings(scores: Scores) -> list[str]:
@@ -146,14 +165,13 @@ def closing_lines(scores: Scores) -> list[str]:
         for label, row in rows.items()
     ]
     title = f"Squared error of a frame, on {scores['clips']} {scores['split']} clips:"
-    return [title, *aligned(cells), *_ar1(scores), *verdicts(scores), *_diversity(scores)]
+    return [title, *aligned(cells), *_ar1(scores), *_diversity(scores), *verdicts(scores)]
 
 
 def _diversity(scores: Scores) -> list[str]:
-    """One sample's error is the wrong measure of a model whose samples differ on purpose."""
-    model = scores["model"]
-    if "ensemble" not in model or (model["ensemble"]["spread_skill"]["value"] or 0) < _DIVERSE:
+    if not _is_ensemble(scores):
         return []
+    model = scores["model"]
     best, mean, spread = model["best_of_n"]["mse"], model["ensemble_mean"]["mse"], model["ensemble"]["spread_skill"]
     return [
         f"Those are single samples, and samples differ (spread/skill {spread['value']:.2f}; 1 is right). "

@@ -51,6 +51,11 @@ class Config:
             labels=list(corpus.labels),
         )
 
+    @property
+    def values_in_clip(self) -> int:
+        """Of the frames of one training clip."""
+        return self.settings.data.length * self.layout.height * self.layout.width * self.layout.channels
+
     def write(self, folder: Path) -> None:
         """Stores it as config.json, with the versions of the packages in use."""
         installed = {d.name.lower().replace("_", "-"): d.version for d in importlib.metadata.distributions()}

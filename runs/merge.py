@@ -18,7 +18,7 @@ from foreframe.data.survey import recognise
 from foreframe.models import GENERATORS, OBJECTIVES
 from foreframe.models.options import LossOptions
 from foreframe.runs.folder import Config
-from foreframe.runs.presets import BY_KIND, PRESETS
+from foreframe.runs.presets import BY_KIND, GENERAL, PRESETS
 from foreframe.runs.request import Request, declared_groups
 from foreframe.runs.settings import FIELDS, FORMAT_FLAGS, MAY_CHANGE, READING, LaunchOptions, RunOptions, Settings
 from foreframe.utils.clip import Layout
@@ -58,7 +58,18 @@ def chosen(flags: Mapping[str, Any]) -> dict[str, Any]:
 
 def with_recipe(values: Mapping[str, Any], kind: str) -> dict[str, Any]:
     """The values over the recipe for this kind of data, unless a preset is their recipe."""
-    return ({} if values.get("preset") else BY_KIND[kind]) | dict(values)
+    return ({} if values.get("preset") else _recipe(values, kind)) | dict(values)
+
+
+def _recipe(values: Mapping[str, Any], kind: str) -> dict[str, Any]:
+    """Pictures get the general model, unless another model or, without a model, another objective is named."""
+    if "model" in values:
+        general = values["model"] == GENERAL["model"]
+    elif "objective" in values:
+        general = GENERAL["objective"] in LossOptions.pick(values).terms
+    else:
+        general = kind == "picture"
+    return GENERAL if general else BY_KIND[kind]
 
 
 def complete(values: Mapping[str, Any], layout: Layout) -> Settings:
@@ -85,7 +96,7 @@ def for_resumed_run(request: Request, config: Config, folder: Path) -> dict[str,
         left_out = set(config.flags) - asked.keys() - MAY_CHANGE - {"preset", "dataset"}
         changes += [f"--{name} left out (the run has {stored[name]})" for name in sorted(left_out & stored.keys())]
         # The plain command after a short trial asks for the whole run.
-        usual = PRESETS.get(stored["preset"]) or BY_KIND[config.layout.kind]
+        usual = PRESETS.get(stored["preset"]) or _recipe(stored, config.layout.kind)
         asked.setdefault("steps", max(stored["steps"], usual["steps"]))
     if changes:
         raise UserError(

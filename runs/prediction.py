@@ -15,6 +15,8 @@ from foreframe.utils.clip import concatenate
 from foreframe.utils.errors import UserError
 
 _MOST_FRAMES = 100_000
+_SAMPLES_IN_MEAN = 8
+_FAR = 2  # Times the trained horizon, beyond which most generators lose the scene.
 
 
 class Prediction(NamedTuple):
@@ -31,7 +33,8 @@ class Predictions:
         layout = run.config.layout
         self._run, self._seed, self._batch_size = run, run.seed_of(request), request.value("batch_size")
         self.horizon: int = request.flags.get("horizon", layout.horizon)
-        self.samples: int = request.value("samples")
+        self.mean = request.use.mean
+        self.samples: int = request.flags.get("samples", _SAMPLES_IN_MEAN) if self.mean else request.value("samples")
         if self.horizon > _MOST_FRAMES:
             raise UserError(f"--horizon must be at most {_MOST_FRAMES}, got {self.horizon}.")
         check_size(self.samples, self.horizon, (layout.height, layout.width, layout.channels))
@@ -42,6 +45,15 @@ class Predictions:
             self.notes.append(
                 f"The input's last {self.horizon} steps give the future's conditioning; "
                 "the context is the frames before them."
+            )
+        if (
+            self.horizon > _FAR * layout.horizon
+            and layout.kind != "series"
+            and not run.forecaster.generator.stays_stable
+        ):
+            self.notes.append(
+                f"Warning: {run.config.settings.model.model} was trained to predict {layout.horizon} frames, and may "
+                f"fall apart long before {self.horizon}. Train with a longer --horizon, or with --preset=video."
             )
 
     def first(self, count: int) -> Iterator[Prediction]:
@@ -54,7 +66,7 @@ class Predictions:
                 forecaster = self._run.forecaster
                 with memory_advice(MEMORY_FLAGS):
                     futures = forecaster(clip, numbers, horizon=self.horizon, samples=self.samples, seed=self._seed)
-                yield from map(Prediction, batch, futures)
+                yield from map(Prediction, batch, futures.mean(axis=1, keepdims=True) if self.mean else futures)
                 done += len(batch)
 
 

@@ -27,7 +27,16 @@ _PUBLISHED = _clips(5, 10, 64, 3) | {
 # The same with annealed 3D smoothing, at a size for a GPU. None of these has been trained to the end.
 _PROTOCOL = _PUBLISHED | {"kernel": "3d", "batch_size": 8}
 
+
+def _general(steps: int) -> Preset:
+    """The general model's recipe, which is the same for any data."""
+    model = {"model": "latent_flow", "z_channels": 8, "objective": "patch_energy", "batch_size": 4}
+    optimiser = {"muon": True, "clip_norm": 1.0, "lr_cosine": True, "lr_decay_rate": 0.02}
+    return model | _plan(steps, lr=2e-3) | optimiser | {"save_every": steps // 5}
+
+
 PRESETS: dict[str, Preset] = {
+    "video": _general(12_000),
     "quickstart": _clips(5, 5, 32)
     | _plan(2000)
     | _annealed(1.5, half_life=300)
@@ -50,7 +59,9 @@ PRESETS: dict[str, Preset] = {
     | {"dataset": "kth", "objective": "mse", "flip": True, "random_crop": 0.7, "save_every": 500},
 }
 
-# Without a preset, by the kind of data.
+GENERAL = _general(3000)
+
+# Without a preset, by the kind of data, wherever `merge.with_recipe` does not take `GENERAL`.
 _FRAMES = _plan(1500) | {"objective": "mse"}
 BY_KIND: dict[str, Preset] = {
     "picture": _FRAMES,

@@ -76,6 +76,9 @@ class UseOptions(Options):
     max_clips: int | None = option(None, "Score at most this many clips, evenly spread.", low=1, jobs=_SCORING)
     thresholds: str | None = option(None, "Values at which to give the CSI, such as 0.1,0.5.", jobs=["evaluate"])
     quantiles: str | None = option(None, "Also write these quantile maps, such as 0.1,0.5,0.9.", jobs=["predict"])
+    mean: bool = option(
+        False, "Give the mean of the samples: one forecast, with less error and less detail.", jobs=["predict"]
+    )
     features: str | None = option(
         None, "A SavedModel of video features, for Frechet distances.", jobs=["evaluate"], path=True
     )

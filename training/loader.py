@@ -1,6 +1,5 @@
 """Reading batches and moving them to their devices ahead of the step that needs them."""
 
-import math
 import os
 from collections.abc import Callable, Generator
 from typing import Any
@@ -23,10 +22,9 @@ def placed_batches(
     source: Source, config: Config, place: Callable[[Clip], Any], *, start: int, rows: range
 ) -> Generator[Any, None, None]:
     """The batches from the one after step `start`, normalised and placed. `rows` is this worker's share."""
-    plan, layout = config.settings.run, config.layout
+    plan = config.settings.run
     size = plan.batch_size * config.settings.loss.batches
-    frame = layout.height, layout.width, layout.channels
-    threads = thread_count(len(rows) * config.settings.data.length * math.prod(frame))
+    threads = thread_count(len(rows) * config.values_in_clip)
     return source.batches(
         start=start, size=size, seed=plan.seed, scaling=config.scaling, rows=rows, place=place, threads=threads
     )

@@ -8,6 +8,7 @@ import numpy as np
 
 from foreframe.data.clips.source import Source
 from foreframe.evaluation import scoring
+from foreframe.evaluation.metrics import fair_crps
 from foreframe.models.forecast import Forecaster
 from foreframe.models.learner import Learner
 from foreframe.reports import gallery, pages
@@ -54,7 +55,7 @@ class Monitor:
         """Logs a step's metrics. With `review`, it also validates, and draws the pictures and the page."""
         self._newest_loss = f"loss {metrics['loss']:.4g}"
         if review:
-            metrics = metrics | {f"{self._split}_mse": self._validate(step)}
+            metrics = metrics | self._validate(step)
         # A float16 step that overflowed has no gradient norm, and JSON has no infinity.
         metrics = {name: value for name, value in metrics.items() if math.isfinite(value)}
         self._log.append({"step": step, **metrics, "seconds": round(time.monotonic() - self._began, 3)})
@@ -103,22 +104,26 @@ class Monitor:
     def _cases(self, count: int, samples: int) -> list[Case]:
         return list(cases(self._clips(count), self._forecaster, samples=samples, seed=self._config.settings.run.seed))
 
-    def _validate(self, step: int) -> float:
-        """The mean squared error of a pixel, in the data's units. The best weights so far are kept."""
-        total = count = 0.0
-        for case in self._cases(_VALIDATION_CLIPS, 1):
+    def _validate(self, step: int) -> dict[str, float]:
+        """A pixel's squared error and, for an ensemble, its CRPS, in the data's units. The best weights are kept."""
+        # One sample's error would prefer the blurriest checkpoint of a model that is trained to vary.
+        ensemble = "patch_energy" in self._config.settings.loss.terms
+        totals, count = dict.fromkeys(["mse", "crps"] if ensemble else ["mse"], 0.0), 0
+        for case in self._cases(_VALIDATION_CLIPS, _CLOSING_SAMPLES if ensemble else 1):
             if not np.isfinite(case.samples).all():
                 raise RunError(
                     f"Forecasts are not finite at step {step}; earlier checkpoints are kept. "
                     "Try a new --run with a lower --lr or with --clip_norm."
                 )
-            total += np.nansum(np.square(case.samples[0] - case.truth, dtype="float64"))
+            totals["mse"] += np.nansum(np.square(case.samples[0] - case.truth, dtype="float64"))
+            if ensemble:
+                totals["crps"] += np.nansum(fair_crps(case.samples, case.truth))
             count += np.isfinite(case.truth).sum()
-        error = float(total / count) if count else math.nan
-        if error < self._best:
+        errors = {name: float(total / count) if count else math.nan for name, total in totals.items()}
+        if (error := errors["crps" if ensemble else "mse"]) < self._best:
             self._best = error
             self._checkpoints.save_best(self._learner.weights, step=step, error=error)
-        return error
+        return {f"{self._split}_{name}": value for name, value in errors.items()}
 
     def _show(self, step: int) -> None:
         shown, plan = self._cases(_SHOWN_CLIPS, _SHOWN_SAMPLES), self._config.settings.run

@@ -23,6 +23,7 @@ from foreframe.training.workers import Team
 from foreframe.utils.errors import LostWorker, RunError, UserError
 
 _MEMORY_FLAGS = "--batch_size, --height, --width, --horizon or --g_filter_size, or try --recompute or --precision"
+_CALIBRATION_CLIPS, _CALIBRATION_VALUES = 128, 2**24
 _OURS = ("metrics.jsonl", "evaluation.json", "index.html")
 
 
@@ -129,13 +130,17 @@ def _train(folder: Path, config: Config, source: Source, team: Team, stopper: St
             replicas=team.replicas,
             extra=settings.extra,
         )
-    count = sum(math.prod(weight.shape) for weight in learner.weights.values())
+    count = sum(math.prod(weight.shape) for weight in learner.weights.values() if weight.trainable)
     print(f"Model: {settings.model.model} under {settings.loss.objective}, {count:,} parameters")
     if resumed:
         resumed.restore(learner.state)
         print(f"Resuming {folder} from step {done}." if done < plan.steps else f"{folder} is already at step {done}.")
     elif plan.init_from:
         _initialise(learner.weights, Path(plan.init_from))
+    else:
+        count = max(1, min(_CALIBRATION_CLIPS, _CALIBRATION_VALUES // config.values_in_clip))
+        with team.together():
+            learner.generator.calibrate(config.scaling.normalise(source.training_clips(range(count), seed=0)))
 
     with team.led():
         monitor = Monitor(folder, config, source, learner, resumed) if team.chief else None

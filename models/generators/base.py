@@ -1,13 +1,26 @@
 """What the rollout asks of a generator."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import keras
 from keras import ops
 
 from foreframe.models.options import ModelOptions
-from foreframe.utils.clip import Layout, Tensor
+from foreframe.utils.clip import Clip, Layout, Tensor
 from foreframe.utils.errors import UserError
+
+
+class Sampled(NamedTuple):
+    """Some frames of a future, for training."""
+
+    frames: Tensor  # [B,L,H,W,C]
+    penalty: Tensor = 0.0  # What the generator wants added to the loss, in the units of a pixel's error.
+
+
+def at_leads(clips: Tensor, leads: Tensor) -> Tensor:
+    """Each clip's own choice of times: [B,T,...], int32 [B,L] -> [B,L,...]."""
+    first = clips.shape[1] * ops.arange(clips.shape[0], dtype="int32")[:, None]
+    return ops.take(ops.reshape(clips, (-1, *clips.shape[2:])), first + leads, axis=0)
 
 
 class Generator(keras.layers.Layer):
@@ -20,6 +33,7 @@ class Generator(keras.layers.Layer):
     # An open-loop generator reads the context once and is never fed its own frames. Its `decode` gets the
     # features of the last context frame, followed by the conditioning of the frames to predict.
     open_loop = False
+    stays_stable = False  # Whether its frames remain scenes far past the trained horizon.
     # A generator with flags of its own declares them in a subclass of `ModelOptions`, and names it here.
     options_class: type[ModelOptions] = ModelOptions
 
@@ -43,6 +57,13 @@ class Generator(keras.layers.Layer):
     def decode(self, features: list[Tensor], noise: Tensor, state: Any) -> tuple[Tensor, Any]:
         """The frame after each entry of the features, given noise [B,T,...]: float32 [B,T,H,W,C]."""
         raise NotImplementedError
+
+    def decode_at(self, features: list[Tensor], noise: Tensor, leads: Tensor) -> Sampled:
+        """An open-loop generator's frames at `leads` [B,L] alone. One that can skip the others overrides this."""
+        return Sampled(at_leads(self.decode(features, noise, None)[0], leads))
+
+    def calibrate(self, clip: Clip) -> None:
+        """Sees a NumPy batch of normalised training clips before a new run starts, and may set weights from it."""
 
     def bridged(self, inputs: Tensor) -> Tensor:
         """The context's frames, in which a missing cell keeps the last value that it had."""

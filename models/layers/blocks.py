@@ -65,7 +65,7 @@ class Conv(Block):
         stride: int = 1,
         activation: str | None = None,
         norm: bool = False,
-        initializer: str = "glorot_uniform",
+        initializer: Any = "glorot_uniform",
     ) -> None:
         super().__init__(options, norm=outputs if norm else 0)
         self.stride, self.activation = stride, keras.activations.get(activation)

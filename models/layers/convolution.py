@@ -20,4 +20,7 @@ def convolve(x: Tensor, kernel: Tensor, stride: int = 1, *, differentiable: bool
         from foreframe.models.backends.tensorflow.convolution import forward
 
         return forward(x, kernel)
+    if (kernel.shape[0], stride) == (3, 1) and min(x.shape[1:3]) < 3:
+        # oneDNN is many times slower with "same" padding on a map that is smaller than its kernel.
+        return ops.conv(ops.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0))), kernel)
     return ops.conv(x, kernel, strides=stride, padding="same")

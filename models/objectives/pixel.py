@@ -4,6 +4,7 @@ import itertools
 
 from keras import ops
 
+from foreframe.models.layers.residual import absolute
 from foreframe.models.objectives.base import Loss, Objective
 from foreframe.models.objectives.batch import Comparison
 from foreframe.models.options import LossOptions, ModelOptions
@@ -22,13 +23,8 @@ class AbsoluteError(Objective):
     """Summed over a frame. Its best forecast is each pixel's median."""
 
     def generator_loss(self, clips: Comparison) -> Loss:
-        errors = [self._per_frame(_absolute(fake - clips.real)) for fake in clips.fakes]
+        errors = [self._per_frame(absolute(fake - clips.real)) for fake in clips.fakes]
         return Loss(ops.mean(ops.stack(errors)), {})
-
-
-def _absolute(x: Tensor) -> Tensor:
-    """Its slope at 0 is 0 on both backends, so a pixel that is exactly right is left alone."""
-    return x * ops.stop_gradient(ops.sign(x))
 
 
 class EnergyScore(Objective):

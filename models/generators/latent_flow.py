@@ -1,0 +1,201 @@
+"""The general generator: a small noisy state is stepped through time, and says how to move and paint the last frame.
+
+The context is encoded once, at 1/4, 1/8 and 1/16 of its size. Only the coarsest level advances, driven by noise and
+conditioning. Each frame is then drawn in one pass from the last real one, so detail does not wear away and errors
+do not feed back. Inside, pictures run from -1 to 1, and frames are padded to a multiple of `CELL`.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from keras import ops
+
+from foreframe.models import backends
+from foreframe.models.generators.base import Generator, Sampled, at_leads
+from foreframe.models.layers import cut, from_patches, to_patches
+from foreframe.models.layers.resampling import lucas_kanade, pool, upsample, warp, warp_table
+from foreframe.models.layers.residual import Attention, Linear, Residual, absolute, rms_norm
+from foreframe.models.options import ModelOptions
+from foreframe.utils.clip import Clip, Layout, Tensor
+from foreframe.utils.masked import replicate_pad
+
+PATCH, CELL = 4, 16  # Pixels across one place of the finest and of the coarsest level.
+_PAST = 3  # The newest frames of the context, which are all that it reads.
+_MEMORY = 0.9  # Decay of the sum of states. It bounds the flow, however long the forecast.
+_PERSISTENCE = 0.9  # Correlation of one frame's noise with the next's, so that a sample keeps to its course.
+_PAINT_PENALTY = 0.15  # On what is painted rather than moved; paint is what turns to grain.
+_BEND_PENALTY = 0.5  # On the flow's total variation, so that objects move as wholes.
+
+
+class Encoded(NamedTuple):
+    """The context. Each part is [B,1,...]."""
+
+    last: Tensor  # The newest frame, at its own size.
+    table: Tensor  # Its `warp_table`.
+    mean: Tensor  # Its mean colour.
+    fine: Tensor
+    middle: Tensor
+    coarse: Tensor
+
+
+class Latent(NamedTuple):
+    """What advances from frame to frame. Each part is [B,1,H/CELL,W/CELL,...]."""
+
+    now: Tensor
+    total: Tensor  # The decaying sum of `now`.
+    age: Tensor  # The same sum of ones.
+    noise: Tensor
+
+
+class LatentFlow(Generator):
+    """Its scales are those of the training data, which `calibrate` measures."""
+
+    open_loop = True
+    stays_stable = True
+
+    def __init__(self, layout: Layout, options: ModelOptions) -> None:
+        super().__init__(layout, options)
+        fine, middle, coarse = (multiple * options.g_filter_size for multiple in (4, 8, 12))
+        pixels, noise = PATCH**2 * layout.channels, options.z_channels
+        # The standard deviation of the frames, and of the difference between two neighbouring ones.
+        self.deviation = self.add_weight((), "ones", trainable=False, name="deviation")
+        self.change = self.add_weight((), "ones", trainable=False, name="change")
+
+        self.read = Linear(options, _PAST * pixels + self.inputs - layout.channels, fine)
+        self.read_flow = Linear(options, 6 * (_PAST - 1), fine)
+        self.encoders = [Residual(options, depth) for depth in (fine, middle, coarse)]
+        self.downs = [Linear(options, 4 * fine, middle), Linear(options, 4 * middle, coarse)]
+        self.attention = Attention(options, coarse)
+
+        self.embed = Linear(options, 2 * noise + layout.vectors, 64, gain=1.5)
+        self.modulate = Linear(options, 64, 2 * coarse, gain=0.2)
+        self.read_noise = Linear(options, noise + layout.maps, coarse, gain=0.1)
+        self.core = Residual(options, coarse)
+
+        self.ups = [Linear(options, 2 * coarse, 4 * middle, gain=0.7), Linear(options, middle, 4 * fine, gain=0.7)]
+        self.decoders = [Residual(options, middle), Residual(options, fine)]
+        self.out_velocities = [Linear(options, depth, 2, gain=0) for depth in (coarse, middle, fine)]
+        self.read_moved = Linear(options, pixels + PATCH**2 * layout.maps, fine)
+        self.out_wash = Linear(options, fine, 1 + layout.channels, gain=0)
+        self.out_detail = Linear(options, fine, pixels, gain=0)
+
+    def calibrate(self, clip: Clip) -> None:
+        """Measures how much the frames vary, and how much they change from one to the next."""
+        frames = self._centred(clip.frames if clip.mask is None else np.where(clip.mask > 0, clip.frames, np.nan))
+        deviation, change = (_deviation(values) for values in (frames, np.diff(frames, axis=1)))
+        self.deviation.assign(max(deviation, 0.01))
+        self.change.assign(max(change, 0.02 * deviation, 1e-3))
+
+    def noise_shape(self, height: int, width: int) -> tuple[int, ...]:
+        """Each cell has `z_channels` of its own. The first cell's other channels act on the whole frame."""
+        return math.ceil(height / CELL), math.ceil(width / CELL), 3 * self.options.z_channels
+
+    def encode(self, inputs: Tensor, state: Any) -> tuple[list[Tensor], Any]:
+        """The parts of an `Encoded`."""
+        newest = np.maximum(np.arange(-_PAST, 0) + inputs.shape[1], 0).astype("int32")
+        unpadded = self._centred(ops.take(self.bridged(inputs), newest, axis=1))
+        frames = _padded(unpadded)
+        last, grey = frames[:, -1:], ops.mean(frames, axis=-1, keepdims=True) / self.deviation
+        mean = ops.mean(last, axis=(2, 3), keepdims=True)
+
+        changes = (frames[:, 1:] - frames[:, :-1]) / (2 * self.change)
+        parts = _each_frame(to_patches(ops.concatenate([(last - mean) / self.deviation, changes], axis=1), PATCH))
+        if self.inputs > self.layout.channels:
+            parts.append(pool(_padded(inputs[:, -1:, :, :, self.layout.channels :]), PATCH))
+        flows = _each_frame(lucas_kanade(grey[:, :-1], grey[:, 1:]))
+        fine = self.encoders[0](self.read(*parts) + self.read_flow(*flows))
+        middle = self.encoders[1](self.downs[0](to_patches(fine, 2)))
+        coarse = self.attention(self.encoders[2](self.downs[1](to_patches(middle, 2))))
+        return list(Encoded(unpadded[:, -1:], warp_table(last), mean, fine, middle, coarse)), ()
+
+    def decode(self, features: list[Tensor], noise: Tensor, state: Any) -> tuple[Tensor, Any]:
+        """A frame for each entry of the noise, and the `Latent` after the last."""
+        context, conditioning = self._divide(features)
+        state, course = self._advance(context, state, noise, conditioning)
+        frames = self._draw(context, course, conditioning[-1:] if self.layout.maps else []).frames
+        return (ops.clip(frames, 0, 1) if self.layout.bounded else frames), state
+
+    def decode_at(self, features: list[Tensor], noise: Tensor, leads: Tensor) -> Sampled:
+        """Advances through the whole horizon, which is cheap, and draws the frames at `leads` alone."""
+        context, conditioning = self._divide(features)
+        course = self._advance(context, None, noise, conditioning)[1]
+        maps = [at_leads(conditioning[-1], leads)] if self.layout.maps else []
+        return self._draw(context, at_leads(course, leads), maps)
+
+    def _centred(self, frames: Tensor) -> Tensor:
+        return 2 * frames - 1 if self.layout.bounded else frames
+
+    @staticmethod
+    def _divide(features: list[Tensor]) -> tuple[Encoded, list[Tensor]]:
+        count = len(Encoded._fields)
+        return Encoded(*features[:count]), features[count:]
+
+    def _advance(
+        self, context: Encoded, state: Latent | None, noise: Tensor, conditioning: list[Tensor]
+    ) -> tuple[Latent, Tensor]:
+        """The last state, and for each frame its `now`, the mean of those so far and `age`, joined on channels."""
+        local = self.options.z_channels
+
+        def step(before: Latent, given: list[Tensor]) -> tuple[Latent, Tensor]:
+            fresh, *known = (part[:, None] for part in given)
+            kept = _PERSISTENCE * ops.minimum(before.age, 1.0)
+            drawn = kept * before.noise + ops.sqrt(1 - kept * kept) * fresh
+            vectors, maps = (known[:1], known[1:]) if self.layout.vectors else ([], known)
+            modulation = self.modulate(ops.silu(self.embed(drawn[:, :, :1, :1, local:], *vectors)))
+            now = rms_norm(self.core(before.now + self.read_noise(drawn[..., :local], *maps), modulation))
+            after = Latent(now, _MEMORY * before.total + now, _MEMORY * before.age + 1, drawn)
+            return after, ops.squeeze(ops.concatenate([now, after.total / after.age, after.age], axis=-1), 1)
+
+        if state is None:
+            zeros = ops.zeros_like(noise[:, :1])
+            state = Latent(context.coarse, ops.zeros_like(context.coarse), zeros[..., :1], zeros)
+        if self.layout.maps:
+            conditioning = [*conditioning[:-1], pool(_padded(conditioning[-1]), CELL)]
+        return backends.active().scan(step, state, [noise, *conditioning])
+
+    def _draw(self, context: Encoded, course: Tensor, maps: list[Tensor]) -> Sampled:
+        """Frames in the data's range, not yet clipped, for these entries of the course."""
+        depth = context.coarse.shape[-1]
+        now, usual, age = ops.split(course, [depth, 2 * depth], axis=-1)
+        middle = self.decoders[0](context.middle + _unfolded(self.ups[0](now, usual), 2))
+        fine = context.fine + _unfolded(self.ups[1](middle), 2)
+        velocity = upsample(self.out_velocities[0](usual), 2) + self.out_velocities[1](middle)
+        velocity = upsample(velocity, 2) + self.out_velocities[2](ops.relu(fine))
+        flow = velocity * (0.3 * ops.stop_gradient(age[:, :, :1, :1]))
+        moved = warp(context.table, upsample(flow, PATCH))
+
+        seen = [ops.stop_gradient(moved - context.mean) / self.deviation, *map(_padded, maps)]
+        fine = 0.5 * self.decoders[1](fine + self.read_moved(*(to_patches(part, PATCH) for part in seen)))
+        wash, detail = upsample(self.out_wash(fine), PATCH), _unfolded(self.out_detail(fine), PATCH)
+        frames, painted = _paint(moved, wash, detail, context.mean, 4 * self.deviation)
+
+        bends = sum(ops.mean(absolute(ops.diff(flow, axis=axis))) for axis in (2, 3)) / PATCH
+        penalty = _PAINT_PENALTY * painted + _BEND_PENALTY * self.change * bends
+        frames = cut(frames, *context.last.shape[2:4])
+        return Sampled((frames + 1) / 2, penalty / 2) if self.layout.bounded else Sampled(frames, penalty)
+
+
+def _deviation(values: np.ndarray) -> float:
+    known = values[np.isfinite(values)]
+    return float(known.std()) if known.size else 0.0
+
+
+def _padded(clips: Tensor) -> Tensor:
+    return replicate_pad(clips, rows=(0, -clips.shape[2] % CELL), columns=(0, -clips.shape[3] % CELL))
+
+
+def _each_frame(clips: Tensor) -> list[Tensor]:
+    return ops.split(clips, clips.shape[1], axis=1)
+
+
+def _unfolded(patches: Tensor, size: int) -> Tensor:
+    return from_patches(patches, size, size * patches.shape[2], size * patches.shape[3])
+
+
+@backends.fused
+def _paint(moved: Tensor, wash: Tensor, detail: Tensor, mean: Tensor, scale: Tensor) -> tuple[Tensor, Tensor]:
+    """The moved frames under their paint, whose cover is the wash's first channel, and the mean size of the change."""
+    cover, colour = ops.split(wash, [1], axis=-1)
+    change = ops.sigmoid(2 * cover - 3) * (mean + scale * (colour + 0.3 * detail) - moved)
+    return moved + change, ops.mean(absolute(change))

@@ -1,0 +1,29 @@
+"""Muon's direction for a kernel: its momentum, made nearly orthogonal (Jordan et al., 2024)."""
+
+import math
+
+from keras import ops
+
+from foreframe.utils.clip import Tensor
+
+_SMALLEST_SIDE = 16
+# Each step applies an odd polynomial to the singular values. Together they bring those of 0.01 to 1 near 1.
+_POLYNOMIALS = ((8.2051, -22.9019, 16.4607), (4.0669, -2.8612, 0.5184), (3.9096, -2.8234, 0.525), (2.5, -2.0, 0.52))
+
+
+def suits(name: str, shape: tuple[int, ...]) -> bool:
+    """Whether a weight is a hidden kernel. Biases, thin kernels and layers named `out...` are left to Adam."""
+    hidden = not name.split("/")[-2].startswith("out") if "/" in name else True
+    return hidden and len(shape) > 1 and min(math.prod(shape[:-1]), shape[-1]) >= _SMALLEST_SIDE
+
+
+def direction(momentum: Tensor) -> Tensor:
+    """[...,O] -> the same, with about the size of Adam's step, so that one learning rate serves both."""
+    matrix = ops.reshape(momentum, (-1, momentum.shape[-1]))
+    tall = matrix.shape[0] > matrix.shape[1]
+    matrix = matrix / (ops.sqrt(ops.sum(ops.square(matrix))) + 1e-12)
+    for a, b, c in _POLYNOMIALS:
+        gram = ops.matmul(ops.transpose(matrix), matrix) if tall else ops.matmul(matrix, ops.transpose(matrix))
+        polynomial = a * ops.eye(gram.shape[0]) + b * gram + c * ops.matmul(gram, gram)
+        matrix = ops.matmul(matrix, polynomial) if tall else ops.matmul(polynomial, matrix)
+    return ops.reshape(matrix, momentum.shape) * (0.2 * math.sqrt(max(matrix.shape)))
