@@ -122,6 +122,10 @@ def speeds(samples: Path, scratch: Path) -> None:
         "oscillation": _source(None, dataset="oscillation", **series),
         "climate": _source(samples / "deepsd" / "ppt_004_008" / "test_2015.tfrecords"),
         "radar (patches)": _source(samples / "radar_knmi", fit="patch"),
+        "odim (patches)": _source(samples / "odim", fit="patch"),
+        "netcdf (patches)": _source(samples / "netcdf" / "bom_c10", fit="patch"),
+        "lerobot": _source(samples / "lerobot" / "g1", conditioned=True),
+        "pusht (Zarr)": _source(samples / "pusht", conditioned=True),
         "flow": _source(scratch / "flow"),
         "tf_agents (padded)": _source(samples / "tf_agents" / "camera_jpeg.tfrecord", **short),
         "rlds (padded)": _source(samples / "rlds", **short),
@@ -139,6 +143,7 @@ def speeds(samples: Path, scratch: Path) -> None:
     }
     for name, (rate, target) in plain.items():
         against(f"{name}: times a plain loop of {rate:.0f} clips/s", rates[name] / rate, at_least=target)
+    against("radar (patches): clips a second", rates["radar (patches)"], at_least=1000)
 
 
 def _read_everything(data: str) -> None:

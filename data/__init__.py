@@ -15,7 +15,7 @@ class Format(NamedTuple):
 
 
 _DIGITS = "digits digit_size turn"
-_ARRAYS = "key axes value_range conditioning conditioned action_clip"
+_ARRAYS = "include key axes value_range missing raw_values conditioning conditioned action_clip"
 _ROBOTS = "camera conditioned action_clip"
 
 FORMATS = {
@@ -33,13 +33,16 @@ FORMATS = {
         "conditioned", {"context": 3, "horizon": 2, "fit": "patch"}, "the scripts of tjvandal/deepsd on GitHub"
     ),
     "radar": Format("", {"context": 3, "horizon": 3, "fit": "patch"}, "KNMI, or pySTEPS/pysteps-data on GitHub"),
+    "odim": Format("include key missing", {"context": 3, "horizon": 3, "fit": "patch"}, "a weather service, or OPERA"),
+    "lerobot": Format(f"{_ROBOTS} key", source="a LeRobot recording, or the Hugging Face Hub"),
     "tf_agents": Format(f"{_ROBOTS} key", source="TF-Agents' TFRecordObserver, which also writes the .spec"),
-    "rlds": Format(f"{_ROBOTS} key episode_values", source="Open X-Embodiment, through TensorFlow Datasets"),
+    "rlds": Format(f"{_ROBOTS} key episode_values raw_values", source="Open X-Embodiment, through TensorFlow Datasets"),
     "particles": Format("conditioned", source="learning_to_simulate in google-deepmind/deepmind-research"),
     "flow": Format(),
-    "videos": Format("strip_width"),
+    "netcdf": Format("include key level missing", {"fit": "patch"}),
+    "videos": Format("include strip_width split_cuts axes level missing"),
     "arrays": Format(_ARRAYS),
-    "series": Format(f"{_ARRAYS} columns"),
+    "series": Format(f"{_ARRAYS} columns time_column group_columns"),
 }
 
 

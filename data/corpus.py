@@ -2,7 +2,7 @@
 
 import dataclasses
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,7 +28,11 @@ class Excerpt(NamedTuple):
     frames: np.ndarray  # [T,H,W,C]
     vectors: Any = None  # [length,A], for the whole sequence
     maps: np.ndarray | None = None  # [T,H,W,D]
-    coordinates: dict[str, np.ndarray] | None = None  # `time` [T], `lat` [H], `lon` [W]
+    coordinates: dict[str, np.ndarray] | None = None  # `time` [T], `lat` or `y` [H], `lon` or `x` [W]
+
+
+Window = tuple[slice, slice]  # Rows and columns of a frame.
+WHOLE: Window = (slice(None), slice(None))
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -43,6 +47,19 @@ class Part:
     ranges: Sequence[tuple[int, int]] | None = None  # For a lone sequence: [start, stop) that clips stay in.
     endless: bool = False  # Any sequence number can be read, and training never repeats one.
     original: Callable[[], Iterator[np.ndarray]] | None = None  # Frames as decoded, if `read` resizes them.
+    groups: Mapping[int, str] = dataclasses.field(default_factory=dict)  # Of some sequences, in place of `group`.
+    continuous: bool = False  # A group's sequences or ranges are one record in order, broken by gaps or cuts.
+    overlap: int = 0  # Each sequence shares frames with this many of the next.
+    window: Callable[[int, np.ndarray, Window], Excerpt] | None = None  # As `read`, but quicker for a patch.
+    tasks: Sequence[str] = ()  # What each sequence shows, in words.
+
+    def newest(self) -> list[int]:
+        """The sequences that a forecast can follow: all but those after which the same record goes on."""
+        if not self.continuous:
+            return list(range(len(self.lengths)))
+        return sorted(
+            {self.groups.get(index, self.group or index): index for index in range(len(self.lengths))}.values()
+        )
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -59,6 +76,16 @@ class Corpus:
     value_range: str | None = None  # How an array's values were understood, as --value_range says it.
     labels: Sequence[str] = ()  # Of the channels.
     notes: list[str] = dataclasses.field(default_factory=list)
+    details: list[str] = dataclasses.field(default_factory=list)  # Further lines, for `inspect` alone.
+    # Where a second reading is plausible, and the flag that settles it. No new run begins while there are any.
+    doubts: list[str] = dataclasses.field(default_factory=list)
+    corrections: list[str] = dataclasses.field(default_factory=list)  # How release cc2cc3e read it otherwise.
+    grid: dict[str, Any] = dataclasses.field(default_factory=dict)  # Units, calendar, coordinates and projection.
+
+    def require_certain(self) -> None:
+        """Refuses data that could be read in more than one way."""
+        if self.doubts:
+            raise UserError(self.doubts[0])
 
 
 def split_named(names: Iterable[str]) -> str | None:
@@ -88,7 +115,8 @@ def check_frame(name: object, height: int, width: int, channels: int = 1) -> Non
 
 def choose(wanted: str | None, offered: Sequence[str], *, flag: str, where: object) -> str:
     """Finds a key by its full name or its last part. With none wanted, takes the first."""
-    matches = [key for key in offered if wanted is None or f"/{key}".endswith(f"/{wanted.lstrip('/')}")]
+    endings = tuple(f"{mark}{wanted.lstrip('/')}" for mark in "/.") if wanted is not None else ("",)
+    matches = [key for key in offered if f"/{key}".endswith(endings)]
     if wanted and wanted in offered:
         return wanted
     if not matches or (wanted is not None and len(matches) > 1):

@@ -1,5 +1,6 @@
 """Finding the files under a path, and telling their format."""
 
+import fnmatch
 import functools
 import importlib
 import os
@@ -9,6 +10,7 @@ from types import ModuleType
 
 from foreframe.data import FORMATS
 from foreframe.data.corpus import split_named, split_of_folders
+from foreframe.data.io.array_files import ZARR_MARKS, is_zarr
 from foreframe.data.io.records import first_keys
 from foreframe.data.options import DataOptions
 from foreframe.utils.errors import UserError
@@ -29,12 +31,12 @@ class Survey:
         self.path = Path(os.path.abspath(os.path.expanduser(data)))
         if not self.path.exists():
             raise UserError(f"{data} does not exist.")
-        self.root = self.path if self.path.is_dir() else self.path.parent
+        self.root = self.path if self.path.is_dir() and not is_zarr(self.path) else self.path.parent
 
     @functools.cached_property
     def files(self) -> list[Path]:
-        """All but hidden files and __MACOSX. Links are followed, and no folder is visited twice."""
-        if not self.path.is_dir():
+        """Those of --include, but no hidden ones. A Zarr store counts as a file. Links are followed, once."""
+        if self.path != self.root:
             return [self.path]
         found: list[Path] = []
         seen = set()
@@ -43,9 +45,22 @@ class Survey:
                 folders.clear()
                 continue
             seen.add(real)
+            if ZARR_MARKS.intersection(names):
+                folders.clear()
+                found.append(Path(folder))
+                continue
             folders[:] = sorted(name for name in folders if not name.startswith((".", "__MACOSX")))
             found += (Path(folder, name) for name in sorted(names) if not name.startswith("."))
+        if found and (pattern := self._options.include):
+            found = [path for path in found if fnmatch.fnmatch(f"/{self.name(path)}", f"*/{pattern}")]
+            if not found:
+                raise UserError(f"No file in {self.path} matches --include={pattern}.")
         return sorted(found, key=natural)
+
+    @functools.cached_property
+    def stores(self) -> list[Path]:
+        """The Zarr stores among the files."""
+        return [path for path in self.files if path.suffix.lower() in ("", ".zarr") and is_zarr(path)]
 
     def matching(self, pattern: str) -> list[Path]:
         """Files whose whole name matches, in any letter case."""
@@ -60,7 +75,7 @@ class Survey:
 
     def name(self, path: Path) -> str:
         """A path relative to the data's root, which stays the same when the data is moved."""
-        return path.relative_to(self.root).as_posix() if path != self.root else path.name
+        return path.as_posix().removeprefix(self.root.as_posix()).lstrip("/") or path.name
 
     def splits(self, files: list[Path]) -> dict[Path, str | None]:
         """From folders' names, or from files' where they come in a set, such as X_train and X_test."""

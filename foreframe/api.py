@@ -75,7 +75,9 @@ def read(data: Data | None = None, **flags: Any) -> Source:
     `source.clips(source.windows("test"), [0, 1])` is then a `Clip` of two test clips, in the data's units.
     """
     request = Request(job="inspect", flags=as_flags(kept(flags | {"data": data})))
-    return Source(DataOptions.pick(merge.for_new_run(request.flags)))
+    source = Source(DataOptions.pick(merge.for_new_run(request.flags)))
+    source.corpus.require_certain()
+    return source
 
 
 class Run:

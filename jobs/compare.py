@@ -2,10 +2,13 @@
 
 import base64
 import io
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from foreframe.data.io.tables import is_unnamed
 from foreframe.evaluation import scoring
 from foreframe.models.backends import memory_advice
 from foreframe.reports import gallery, pages, text
@@ -14,6 +17,7 @@ from foreframe.runs.cases import Case, cases
 from foreframe.runs.folder import Config
 from foreframe.runs.request import Request
 from foreframe.runs.trained import MEMORY_FLAGS, Trained
+from foreframe.utils.clip import Clip
 from foreframe.utils.errors import UserError
 
 _SHOWN_CLIPS = 6
@@ -31,7 +35,7 @@ def compare(request: Request) -> None:
     names = short if len(set(short)) == len(short) and "truth" not in short else [f"{name}/" for name in request.runs]
     runs = {name: Trained(request, Path(path)) for name, path in zip(names, request.runs, strict=True)}
     first = _check(runs)
-    forecasters = {name: run.forecaster for name, run in runs.items()}
+    forecasters = {name: _by_name(run, first.config.labels) for name, run in runs.items()}
     clips = first.clips()
     shown = clips._replace(numbers=clips.numbers[:: -(-len(clips.numbers) // _SHOWN_CLIPS)])
     drawing: dict[str, Any] = {
@@ -92,7 +96,24 @@ def _check(runs: dict[str, Trained]) -> Trained:
                     f"{lead} and {name} cannot see the same clips: "
                     f"{key} is {getattr(ours, key)} and {getattr(theirs, key)}.{advice}"
                 )
+        wanted, own = first.config.labels, run.config.labels
+        if not (is_unnamed(wanted) or is_unnamed(own)) and sorted(wanted) != sorted(own):
+            raise UserError(f"{lead} predicts {', '.join(wanted)}, but {name} predicts {', '.join(own)}.")
     return first
+
+
+def _by_name(run: Trained, labels: list[str]) -> Any:
+    """The run's forecaster, for clips whose channels stand in the order of `labels`."""
+    own = run.config.labels
+    if own == labels or sorted(own) != sorted(labels):
+        return run.forecaster
+    there, back = [labels.index(label) for label in own], [own.index(label) for label in labels]
+
+    def forecast(clip: Clip, numbers: Sequence[int], **drawing: int) -> np.ndarray:
+        clip = clip._replace(frames=clip.frames[..., there], mask=None if clip.mask is None else clip.mask[..., there])
+        return run.forecaster(clip, numbers, **drawing)[..., back]
+
+    return forecast
 
 
 def _doubts(config: Config, first: Config) -> Iterator[str]:

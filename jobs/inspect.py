@@ -30,7 +30,8 @@ def inspect(request: Request) -> None:
         raise UserError(f"--output of inspect must end in .npy (the first sequence) or .png, got {output}.")
     options = DataOptions.pick(merge.for_new_run(request.flags))
     source = Source(options)
-    print(*_description(source), *source.notes, sep="\n")
+    source.corpus.require_certain()
+    print(*_description(source), *source.corpus.details, *source.notes, sep="\n")
 
     shown, low, high, missing = {}, np.inf, -np.inf, []
     every = max(1, min(_MEASURED, len(source.windows("all"))) // _SHOWN)

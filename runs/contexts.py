@@ -13,6 +13,8 @@ from foreframe.data.clips.source import read_corpus
 from foreframe.data.corpus import Excerpt, Part
 from foreframe.data.formats import arrays
 from foreframe.data.io.array_files import open_arrays
+from foreframe.data.io.progress import reporting
+from foreframe.data.io.timeline import following
 from foreframe.data.options import DataOptions
 from foreframe.runs import merge
 from foreframe.runs.request import Request
@@ -42,13 +44,18 @@ class Contexts:
         given = {name: flags[name] for name in flags.keys() & (READING | {"stride"}) - {"conditioning"}}
         options = merge.for_reading(run.config, given | {"data": str(request.use.input)})
         self._options: DataOptions = dataclasses.replace(options, conditioning=None, axes=flags.get("axes"))
+        if options.dataset == "videos":
+            self._options = dataclasses.replace(self._options, axes=options.axes)
         if options.dataset == "arrays":
-            self.corpus = arrays.read(self._options, by_rank=_SERIES_AXES if layout.kind == "series" else _AXES)
+            with reporting(f"Reading {options.data}"):
+                self.corpus = arrays.read(self._options, by_rank=_SERIES_AXES if layout.kind == "series" else _AXES)
         else:
             self.corpus = read_corpus(self._options)
         if not (layout.kind == "series" and self.corpus.kind == "field"):
             run.check_kind(self.corpus.kind, options.data)
-        self.count = sum(len(part.lengths) for part in self.corpus.parts)
+        self.notes = run.check_corpus(self.corpus, options.data)
+        self.notes += [f"Warning: {doubt}" for doubt in self.corpus.doubts]
+        self.count = sum(len(part.newest()) for part in self.corpus.parts)
         self._path = flags.get("conditioning")
         if self._path and not (layout.vectors or layout.maps):
             raise UserError("--conditioning has no effect: the run was trained without conditioning.")
@@ -59,7 +66,7 @@ class Contexts:
         self._needs_own = bool(layout.vectors or layout.maps) and not self._path and rows > 0
 
     def __iter__(self) -> Iterator[Context]:
-        sequences = ((part, index) for part in self.corpus.parts for index in range(len(part.lengths)))
+        sequences = ((part, index) for part in self.corpus.parts for index in part.newest())
         return (self._read(part, index, number) for number, (part, index) in enumerate(sequences))
 
     def _read(self, part: Part, index: int, number: int) -> Context:
@@ -115,9 +122,9 @@ class Contexts:
     def _future(self, coordinates: dict[str, np.ndarray], clip: Clip) -> dict[str, np.ndarray]:
         times, found = coordinates["time"], {}
         if len(times) > 1:
-            leads = np.arange(1, self._horizon + 1)
-            found["time"] = times[self._config.layout.context - 1] + (times[1] - times[0]) * leads
-        for name, size in zip(("lat", "lon"), clip.frames.shape[2:4], strict=True):
+            seen = np.r_[times[:1] - (times[1] - times[0]), times[: self._config.layout.context]]
+            found["time"] = following(seen, self._horizon, self.corpus.grid.get("calendar"))
+        for name, size in zip(("lat", "lon", "y", "x"), 2 * clip.frames.shape[2:4], strict=True):
             if (axis := coordinates.get(name)) is not None and self._options.fit != "crop":
                 found[name] = np.interp((np.arange(size) + 0.5) * len(axis) / size - 0.5, np.arange(len(axis)), axis)
         return found

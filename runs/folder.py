@@ -11,7 +11,11 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, Self
 
+from foreframe.data import FORMATS
 from foreframe.data.clips.source import Source
+from foreframe.data.corpus import Corpus
+from foreframe.data.formats.series import as_flag
+from foreframe.data.io.tables import is_unnamed
 from foreframe.runs.settings import Settings
 from foreframe.utils.clip import Layout
 from foreframe.utils.errors import UserError
@@ -19,6 +23,7 @@ from foreframe.utils.files import PARTIAL, write_json
 from foreframe.utils.scaling import Scaling
 
 FORMAT_VERSION = 1
+READING = 2  # Raised when readers give other clips from the same files; `Corpus.corrections` says how.
 RESERVED_NAMES = {"format_version", "versions", "facts"}  # The keys of config.json that are not settings.
 _PACKAGES = {"foreframe", "tensorflow", "jax", "keras", "tensorflow-probability", "numpy", "opencv-python-headless"}
 
@@ -32,9 +37,11 @@ class Config:
     scaling: Scaling
     flags: list[str]  # The names of those that started the run.
     fingerprint: str
-    actions: bool  # These three are as in `data.corpus.Corpus`.
+    actions: bool  # These four are as in `data.corpus.Corpus`.
     value_range: str | None
     labels: list[str]
+    grid: dict[str, Any] = dataclasses.field(default_factory=dict)
+    reading: int = 1  # The `READING` of the release that began the run.
 
     @classmethod
     def of_new_run(cls, settings: Settings, source: Source, *, flags: Iterable[str]) -> Self:
@@ -49,7 +56,15 @@ class Config:
             actions=corpus.actions,
             value_range=corpus.value_range,
             labels=list(corpus.labels),
+            grid=corpus.grid,
+            reading=READING,
         )
+
+    def corrected(self, corpus: Corpus) -> str | None:
+        """What has changed in the way that this data is read since the run began, if anything."""
+        if self.reading == READING or not corpus.corrections:
+            return None
+        return f"this run began under an earlier reading of its data, and now {'; '.join(corpus.corrections)}"
 
     @property
     def values_in_clip(self) -> int:
@@ -78,11 +93,21 @@ class Config:
             facts = stored["facts"]
             facts |= {"layout": Layout(**facts["layout"]), "scaling": Scaling(**facts["scaling"])}
             values = {name: value for name, value in stored.items() if name not in RESERVED_NAMES}
+            if facts.get("reading", 1) == 1:
+                values = _as_first_read(values, facts["labels"])
             return cls(settings=Settings.pick(values), **facts)
         except UserError:
             raise
         except (ValueError, KeyError, TypeError) as error:
             raise UserError(f"{path} is damaged, or is not Foreframe's ({error!r}).") from None
+
+
+def _as_first_read(values: dict[str, Any], labels: list[str]) -> dict[str, Any]:
+    """The settings of a run of release cc2cc3e, under which its data keeps the units and columns that it learned."""
+    dataset = values["dataset"]
+    if dataset == "series" and labels and not values["columns"] and not is_unnamed(labels):
+        values = values | {"columns": as_flag(labels)}
+    return {"split_cuts": dataset != "videos", "raw_values": "raw_values" in FORMATS[dataset].flags} | values
 
 
 @contextlib.contextmanager

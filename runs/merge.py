@@ -12,7 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from foreframe.data import FORMATS
-from foreframe.data.clips.source import read_corpus
+from foreframe.data.formats.series import as_flag
+from foreframe.data.io.tables import is_unnamed
 from foreframe.data.options import DataOptions
 from foreframe.data.survey import recognise
 from foreframe.models import GENERATORS, OBJECTIVES
@@ -117,7 +118,7 @@ def for_reading(config: Config, flags: Mapping[str, Any]) -> DataOptions:
         if dataset != stored["dataset"]:
             stored = {name: value for name, value in stored.items() if name not in READING - {"cache_dir"}}
         if not moved:
-            stored |= {"conditioning": None, "resplit": False}
+            stored |= {"conditioning": None, "resplit": False, "include": None}
         stored |= {"dataset": dataset, "data": None}
     options = DataOptions.pick(stored | dict(flags))
     check_format_flags(flags, str(options.dataset))
@@ -125,11 +126,11 @@ def for_reading(config: Config, flags: Mapping[str, Any]) -> DataOptions:
         # Values mean what they meant in training, even if these happen to lie between 0 and 1.
         known = config.value_range if config.layout.bounded else "physical"
         options = dataclasses.replace(options, value_range=None if known in ("0,1", "0,255") else known)
-    if options.dataset == "series" and not options.columns and (labels := config.labels):
-        # A column is known by its name, wherever it stands in another table.
-        found = read_corpus(options).labels
-        if found != labels and set(labels) <= set(found):
-            options = dataclasses.replace(options, columns=",".join(labels))
+    # A column or a variable is known by its name, wherever it stands in another file.
+    if options.dataset == "series" and not options.columns and not is_unnamed(config.labels):
+        options = dataclasses.replace(options, columns=as_flag(config.labels))
+    if options.dataset == config.settings.data.dataset in ("netcdf", "odim") and not options.key:
+        options = dataclasses.replace(options, key=config.labels[0].split()[0])
     return options
 
 

@@ -40,7 +40,7 @@ class Predictions:
         check_size(self.samples, self.horizon, (layout.height, layout.width, layout.channels))
         self._contexts = Contexts(run, request, horizon=self.horizon)
         self.count = self._contexts.count
-        self.notes = list(self._contexts.corpus.notes)
+        self.notes = self._contexts.corpus.notes + self._contexts.notes
         if self._contexts.held_back:
             self.notes.append(
                 f"The input's last {self.horizon} steps give the future's conditioning; "

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from foreframe.data.clips.source import Source
+from foreframe.data.corpus import Corpus
 from foreframe.data.options import DataOptions
 from foreframe.data.survey import recognise
 from foreframe.runs import merge
@@ -75,6 +76,19 @@ class Trained:
                 f"{words.get(trained, 'physical values')}. For an array, check --value_range and --axes."
             )
 
+    def check_corpus(self, corpus: Corpus, data: object) -> list[str]:
+        """Refuses other units, and a grid that runs the other way. Returns warnings."""
+        ours, theirs = self.config.grid, corpus.grid
+        for label, trained, given in zip(corpus.labels, ours.get("units", []), theirs.get("units", []), strict=False):
+            if trained and given and trained != given:
+                raise UserError(f"{label} of {data} is in {given}, and the run was trained on {trained}.")
+        for name in ours.get("axes", {}).keys() & theirs.get("axes", {}).keys():
+            trained, given = (grid["axes"][name]["values"] for grid in (ours, theirs))
+            if (trained[-1] - trained[0]) * (given[-1] - given[0]) < 0:
+                raise UserError(f"{name} of {data} runs the other way than in training. Reverse that axis.")
+        corrected = self.config.corrected(corpus)
+        return [f"Warning: {corrected}."] if corrected else []
+
     def clips(self, request: Request | None = None) -> Selection:
         """The clips that a request, by default the one that opened the run, asks to score."""
         request = request or self._request
@@ -84,7 +98,9 @@ class Trained:
         self.check_kind(source.layout.kind, options.data)
         if (source.layout.vectors, source.layout.maps) != (layout.vectors, layout.maps):
             raise UserError(f"{options.data} has other conditioning than the run was trained with.")
-        for note in source.notes:
+        if options.data != own.data:
+            source.corpus.require_certain()
+        for note in source.notes + self.check_corpus(source.corpus, options.data):
             print(note)
         split = request.use.split
         if source.fingerprint != self.config.fingerprint:

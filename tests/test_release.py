@@ -6,12 +6,13 @@ import subprocess
 import sys
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pytest
 
 import main
 from tests import replay
-from tests.making import on_jax
+from tests.making import SMALL, noise, numbered, on_jax, video
 
 
 @pytest.fixture(scope="module")
@@ -58,6 +59,43 @@ def test_every_released_flag_is_still_taken(pinned):
     flags = [f"--{name}={value}" for name, value in settings.items() if value is not None]
 
     assert main.parse(flags).flags == {name: value for name, value in settings.items() if value is not None}
+
+
+def as_the_release_stored_it(run):
+    stored = json.loads((run / "config.json").read_text())
+    for name in ("include", "level", "missing", "raw_values", "split_cuts", "time_column", "group_columns"):
+        del stored[name]
+    del stored["facts"]["grid"], stored["facts"]["reading"]
+    (run / "config.json").write_text(json.dumps(stored))
+
+
+def test_a_released_run_keeps_its_units_and_is_told_of_a_corrected_reading(cli, tmp_path):
+    with h5py.File("a.h5", "w") as file:
+        file["frames"] = 1000 + noise(24, 8, 8, 1).astype("int16")
+    cli("--data=a.h5", "--run=run", *SMALL, "--model=simvp", "--steps=1")
+    cli("predict", "--run=run", "--input=a.h5", "--output=before.npy")
+    as_the_release_stored_it(tmp_path / "run")
+    # The release ignored both of these.
+    with h5py.File("a.h5", "a") as file:
+        file["frames"].attrs["scale_factor"] = 0.01
+        file["terminals"] = np.arange(24) == 11
+
+    cli("predict", "--run=run", "--input=a.h5", "--output=after.npy")
+    resumed = cli("--run=run", "--steps=2").out
+
+    assert np.load("after.npy")[-1].mean() == pytest.approx(np.load("before.npy").mean(), rel=0.01)
+    assert "earlier reading of its data, and now sequences end where the file says" in resumed
+
+
+def test_a_released_run_on_video_is_not_split_at_cuts(cli, tmp_path):
+    video(tmp_path / "a.avi", np.concatenate([numbered(20), 255 - numbered(20)]))
+    before = cli("--data=a.avi", "--run=run", *SMALL, "--model=simvp", "--steps=1", "--nosplit_cuts").out
+    as_the_release_stored_it(tmp_path / "run")
+
+    after = cli("--run=run", "--steps=2").out
+
+    assert before.splitlines()[1] == after.splitlines()[1]
+    assert "scene cuts" not in after
 
 
 def test_a_program_written_against_the_release_runs(tmp_path):

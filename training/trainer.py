@@ -82,6 +82,7 @@ def _locate(request: Request) -> tuple[Path, Config | None, dict[str, Any]]:
 
 
 def _new_config(request: Request, values: dict[str, Any], source: Source) -> Config:
+    source.corpus.require_certain()
     layout = source.layout
     settings = merge.complete(values, layout)
     clips = settings.run.batch_size * settings.loss.batches
@@ -92,7 +93,11 @@ def _new_config(request: Request, values: dict[str, Any], source: Source) -> Con
 
 
 def _resumed_config(stored: Config, values: dict[str, Any], source: Source) -> Config:
-    if (source.fingerprint, source.layout) != (stored.fingerprint, stored.layout):
+    if corrected := stored.corrected(source.corpus):
+        if source.layout != stored.layout:
+            raise UserError(f"Its clips have another form: {corrected}. The run still predicts; train a new --run.")
+        print(f"Warning: {corrected}. From here on its clips and splits differ.")
+    elif (source.fingerprint, source.layout) != (stored.fingerprint, stored.layout):
         raise UserError(
             f"--data={source.options.data} no longer holds the sequences that this run began with. "
             "Put them back, or give a new --run with --init_from."
@@ -105,7 +110,9 @@ def _describe(source: Source) -> str:
     shape = (
         f"{layout.channels} values" if layout.kind == "series" else f"{layout.height}x{layout.width}x{layout.channels}"
     )
-    count = "endless" if source.corpus.parts[0].endless else f"{len(source.training):,}"
+    sequences = sum(len(part.lengths) for part in source.corpus.parts)
+    count = f"{sequences:,} sequence{'' if sequences == 1 else 's'}, {len(source.training):,}"
+    count = "endless" if source.corpus.parts[0].endless else count
     return f"Data: {options.dataset}, {count} training clips of {layout.context}+{layout.horizon} frames, {shape}"
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from foreframe.data.clips import framing
-from foreframe.data.corpus import Excerpt
+from foreframe.data.corpus import Excerpt, Window
 from foreframe.data.options import DataOptions
 from foreframe.utils.clip import Clip, Layout, Tensor
 from foreframe.utils.errors import UserError
@@ -41,19 +41,34 @@ def align(vectors: np.ndarray, times: np.ndarray, *, actions: bool) -> np.ndarra
     return np.concatenate([steps[:1], steps])
 
 
+def patch(
+    read: Callable[[Window], Excerpt], whole: framing.Size, layout: Layout, random: np.random.Generator, *, name: str
+) -> Excerpt:
+    """Draws places in frames of the size `whole`, a few times, until at least half of a patch is measured."""
+    size = layout.height, layout.width
+    if whole[0] < size[0] or whole[1] < size[1]:
+        raise UserError(f"{name} is smaller than a patch of {size[0]}x{size[1]}. Lower --height and --width.")
+    for _ in range(_PATCH_TRIES):
+        excerpt = read(framing.window(whole, size, (random.random(), random.random())))
+        if 2 * np.count_nonzero(np.isfinite(excerpt.frames)) >= excerpt.frames.size:
+            break
+    return excerpt
+
+
 def augment(
     excerpt: Excerpt, layout: Layout, options: DataOptions, random: np.random.Generator, *, name: str
 ) -> Excerpt:
     """Draws one patch, zoom and flip, and applies it to every frame of a training clip."""
-    size = layout.height, layout.width
     if options.fit == "patch":
-        if excerpt.frames.shape[1] < size[0] or excerpt.frames.shape[2] < size[1]:
-            raise UserError(f"{name} is smaller than a patch of {size[0]}x{size[1]}. Lower --height and --width.")
-        for _ in range(_PATCH_TRIES):
-            place = random.random(), random.random()
-            if np.isfinite(framing.crop(excerpt.frames, size, place)).mean() >= 0.5:
-                break
-        excerpt = _spatial(excerpt, lambda x: framing.crop(x, size, place))
+        whole = excerpt
+        size = whole.frames.shape[1], whole.frames.shape[2]
+        excerpt = patch(lambda window: _spatial(whole, lambda x: x[:, *window]), size, layout, random, name=name)
+    return zoom_and_flip(excerpt, layout, options, random)
+
+
+def zoom_and_flip(excerpt: Excerpt, layout: Layout, options: DataOptions, random: np.random.Generator) -> Excerpt:
+    """The rest of `augment`, for frames that have the layout's size."""
+    size = layout.height, layout.width
     if options.random_crop < 1:
         kept, corner = random.uniform(options.random_crop, 1), (random.random(), random.random())
         inner = max(1, round(kept * size[0])), max(1, round(kept * size[1]))

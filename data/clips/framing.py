@@ -3,6 +3,7 @@
 import cv2
 import numpy as np
 
+from foreframe.data.corpus import Window
 from foreframe.data.options import DataOptions
 from foreframe.utils.errors import UserError
 
@@ -47,9 +48,14 @@ def _resize(frames: np.ndarray, size: Size) -> np.ndarray:
 
 
 def crop(frames: np.ndarray, size: Size, place: tuple[float, float] = (0.5, 0.5)) -> np.ndarray:
-    """A window of `size`; `place` runs from 0 (top, left) up to 1 (bottom, right)."""
-    top, left = (int(at * (have - want + 1)) for at, have, want in zip(place, frames.shape[1:3], size, strict=True))
-    return frames[:, top : top + size[0], left : left + size[1]]
+    """The `window` of each frame."""
+    return frames[:, *window(frames.shape[1:3], size, place)]
+
+
+def window(whole: Size, size: Size, place: tuple[float, float]) -> Window:
+    """Rows and columns of `size`; `place` runs from 0 (top, left) up to 1 (bottom, right)."""
+    top, left = (int(at * (have - want + 1)) for at, have, want in zip(place, whole, size, strict=True))
+    return slice(top, top + size[0]), slice(left, left + size[1])
 
 
 def fit(frames: np.ndarray, size: Size, mode: str) -> np.ndarray:

@@ -12,8 +12,9 @@ import numpy as np
 
 from foreframe.data.clips import assembly, framing, splits
 from foreframe.data.clips.splits import Windows
-from foreframe.data.corpus import SPLITS, Corpus, Excerpt, check_frame
+from foreframe.data.corpus import SPLITS, Corpus, Excerpt, Window, check_frame
 from foreframe.data.io.cache import digest
+from foreframe.data.io.progress import reporting
 from foreframe.data.options import MAX_SIDE, DataOptions
 from foreframe.data.survey import reader, recognise
 from foreframe.utils.clip import Clip, Layout, Tensor
@@ -25,7 +26,8 @@ _SCALING_CLIPS = 256
 
 def read_corpus(options: DataOptions) -> Corpus:
     """The sequences of --data or --dataset, through the reader of whichever format they are in."""
-    return reader(recognise(options)).read(options)
+    with reporting(f"Reading {options.data or options.dataset}"):
+        return reader(recognise(options)).read(options)
 
 
 class Source:
@@ -132,10 +134,13 @@ class Source:
         """The windows with these numbers as a batch [B,T,H,W,C] in the data's units, without augmentation."""
         return assembly.to_clip([self._excerpt(*windows[number]) for number in numbers], masked=self.layout.masked)
 
-    def _excerpt(self, segment: np.void, times: np.ndarray, sequence: int | None = None) -> Excerpt:
+    def _excerpt(
+        self, segment: np.void, times: np.ndarray, sequence: int | None = None, window: Window | None = None
+    ) -> Excerpt:
         part = self.corpus.parts[segment["part"]]
         padding = int(times.searchsorted(segment["start"]))
-        excerpt = part.read(int(segment["sequence"]) if sequence is None else sequence, times[padding:])
+        where = int(segment["sequence"]) if sequence is None else sequence, times[padding:]
+        excerpt = part.window(*where, window) if window and part.window else part.read(*where)
         excerpt = assembly.conform(excerpt, self.layout, self.options, name=part.name)
         if excerpt.vectors is not None:
             vectors = assembly.align(excerpt.vectors, times[padding:], actions=self.corpus.actions)
@@ -158,11 +163,16 @@ class Source:
             part = self.corpus.parts[segment["part"]]
             # Generated data gives each seed its own range of sequence numbers, so no clip comes twice.
             sequence = ((seed + 1) << 40) + position if part.endless else None
-            excerpt = self._excerpt(segment, times, sequence)
-            if options.flip or options.random_crop < 1 or options.fit == "patch":
-                random = np.random.default_rng([seed, position, 1])
-                excerpt = assembly.augment(excerpt, self.layout, options, random, name=part.name)
-            excerpts.append(excerpt)
+            read = functools.partial(self._excerpt, segment, times, sequence)
+            if not (options.flip or options.random_crop < 1 or options.fit == "patch"):
+                excerpts.append(read())
+                continue
+            random = np.random.default_rng([seed, position, 1])
+            if options.fit == "patch" and part.window:
+                patch = assembly.patch(read, self.native, self.layout, random, name=part.name)
+                excerpts.append(assembly.zoom_and_flip(patch, self.layout, options, random))
+            else:
+                excerpts.append(assembly.augment(read(), self.layout, options, random, name=part.name))
         return assembly.to_clip(excerpts, masked=self.layout.masked)
 
     def measure_scaling(self) -> Scaling:
@@ -171,12 +181,13 @@ class Source:
         if layout.bounded and not (layout.vectors or layout.maps):
             return Scaling()
         count = min(len(self.training) * (64 if self.options.fit == "patch" else 1), _SCALING_CLIPS)
-        scaling = Scaling.measure(
-            (self.training_clips([position], seed=0) for position in range(count)),
-            bounded=layout.bounded,
-            log_scale=self.options.log_scale,
-            action_clip=self.options.action_clip,
-        )
+        with reporting("Measuring the training clips"):
+            scaling = Scaling.measure(
+                (self.training_clips([position], seed=0) for position in range(count)),
+                bounded=layout.bounded,
+                log_scale=self.options.log_scale,
+                action_clip=self.options.action_clip,
+            )
         if scaling.low > scaling.high:
             raise UserError(f"Every value in the training clips of {self.options.data} is missing.")
         if scaling.high == scaling.low:

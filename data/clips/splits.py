@@ -14,7 +14,10 @@ from foreframe.data.options import DataOptions
 TRAIN, VALIDATION, TEST, UNDECIDED = 0, 1, 2, 3
 _HELD_OUT = 0.1  # for validation, and again for testing
 _SEGMENT = np.dtype(
-    [("part", "i4"), ("sequence", "i4"), ("start", "i8"), ("stop", "i8"), ("group", "i8"), ("split", "i1")]
+    [
+        *[("part", "i4"), ("sequence", "i4"), ("start", "i8"), ("stop", "i8"), ("group", "i8"), ("split", "i1")],
+        *[("continuous", "?"), ("overlap", "i4")],  # As in `Part`.
+    ]
 )
 
 
@@ -29,11 +32,17 @@ def segments(corpus: Corpus) -> np.ndarray:
             table["sequence"], table["stop"] = np.arange(len(table)), part.lengths
         elif part.ranges:
             table["start"], table["stop"] = np.minimum(part.ranges, part.lengths[0]).T
-        # A group's number is also its place in the order in which groups are held out.
-        random = np.random.default_rng(zlib.crc32((part.group or part.name).encode(errors="surrogateescape")))
-        table["group"] = random.integers(2**62, size=1 if part.group else len(table))
+        table["continuous"], table["overlap"] = part.continuous, part.overlap
+        table["group"] = _group_numbers(part.group or part.name, 1 if part.group else len(table))
+        for sequence, group in part.groups.items():
+            table["group"][sequence if part.ranges is None else slice(None)] = _group_numbers(group, 1)[0]
         tables.append(table)
     return np.concatenate(tables)
+
+
+def _group_numbers(name: str, count: int) -> np.ndarray:
+    """A group's number is also its place in the order in which groups are held out."""
+    return np.random.default_rng(zlib.crc32(name.encode(errors="surrogateescape"))).integers(2**62, size=count)
 
 
 def shortest_usable(options: DataOptions) -> int:
@@ -53,6 +62,11 @@ def divide(table: np.ndarray, options: DataOptions, *, in_time: bool) -> np.ndar
     if wanted and training.any() and (in_time or training.sum() == 1):
         pieces = [_cut_in_time(segment, wanted, options.span) for segment in table[training]]
         return np.concatenate([*pieces, table[~training]])
+    if wanted and len(groups) == 1 and len(np.unique(table["part"][training])) == 1:
+        if table["overlap"][training].any():
+            return np.concatenate([_divide_windows(table[training], wanted), table[~training]])
+        if table["continuous"][training].all():
+            return np.concatenate([_divide_record(table[training], wanted, options.span), table[~training]])
     if len(groups) <= len(wanted) + 1:
         # Only one group is left to train on, so it had better be the longest.
         frames = [
@@ -77,6 +91,38 @@ def _cut_in_time(segment: np.void, wanted: list[int], span: int) -> np.ndarray:
         pieces["stop"] -= (size + gap) * np.arange(len(wanted), -1, -1)
         pieces["start"][1:], pieces["split"][1:] = pieces["stop"][1:] - size, wanted
     return pieces
+
+
+def _divide_record(table: np.ndarray, wanted: list[int], span: int) -> np.ndarray:
+    """Holds out the end of one record whose segments follow one another. A long segment is cut, with a gap."""
+    rest, held = list(table), []
+    size = max(span, int(_HELD_OUT * np.sum(table["stop"] - table["start"])))
+    for split in reversed(wanted):
+        needed = size
+        while needed >= span:
+            piece = rest[-1].copy()
+            if piece["stop"] - piece["start"] >= needed + 2 * span:
+                piece["start"] = piece["stop"] - needed
+                rest[-1]["stop"] = piece["start"] - span
+            elif len(rest) > 1:
+                rest.pop()
+            else:
+                break
+            piece["split"], needed = split, needed - (piece["stop"] - piece["start"])
+            held.insert(0, piece)
+    return np.array(rest + held, _SEGMENT)
+
+
+def _divide_windows(table: np.ndarray, wanted: list[int]) -> np.ndarray:
+    """Holds out the last of some overlapping sequences, and drops those that would join two splits."""
+    count, overlap = max(1, round(_HELD_OUT * len(table))), table["overlap"][0]
+    wanted = wanted[: (len(table) - 1) // (count + overlap)]
+    kept, end = np.ones(len(table), bool), len(table)
+    for split in reversed(wanted):
+        table["split"][end - count : end] = split
+        end -= count + overlap
+        kept[end : end + overlap] = False
+    return table[kept]
 
 
 class Windows:

@@ -1,61 +1,36 @@
-"""Clips or series in .npy, .npz and HDF5 files of any size."""
+"""Clips, episodes or series in .npy, .npz, HDF5, MATLAB 7.3 and Zarr files of any size."""
 
+import collections
 import dataclasses
 import functools
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from foreframe.data.corpus import Corpus, Excerpt, Part, check_frame, choose, split_of_folders
-from foreframe.data.io.array_files import ARRAY, open_arrays
-from foreframe.data.io.array_meaning import PHYSICAL, Extent, axes_of, extent_of, value_range_of
-from foreframe.data.io.cache import cached_json
+from foreframe.data.corpus import Corpus, Part, check_frame
+from foreframe.data.io import encodings, progress
+from foreframe.data.io.array_files import ARRAY, MATLAB, open_arrays
+from foreframe.data.io.array_meaning import PHYSICAL, Extent, value_range_of
+from foreframe.data.io.array_views import JoinedFrames
+from foreframe.data.io.cache import cached_json, digest
+from foreframe.data.io.episodes import Store, find_stacks
+from foreframe.data.io.frame_names import order_frames
+from foreframe.data.io.relatives import keep_together
+from foreframe.data.io.stacks import Scan, Stack, joined_extent
+from foreframe.data.io.video_cache import Video, decode_videos
 from foreframe.data.options import DataOptions
 from foreframe.data.survey import Survey
 from foreframe.utils.errors import UserError
-from foreframe.utils.options import numbers
 
-_ACTION_KEYS = ("actions", "action", "conditioning")
-
-
-@dataclasses.dataclass(frozen=True)
-class _Stack:
-    """One array of sequences."""
-
-    path: Path
-    name: str
-    split: str | None
-    array: Any
-    axes: str
-    vectors: Any
-
-    def size(self, letters: str) -> int:
-        """The length of the first of these axes that the array has, or 1 if it has none of them."""
-        return next((self.array.shape[self.axes.index(letter)] for letter in letters if letter in self.axes), 1)
-
-    def read(self, value_range: str, sequence: int, times: np.ndarray) -> Excerpt:
-        """Evenly spaced frames of a sequence as [T,H,W,C], with black and white taken from `value_range`."""
-        stride = times[1] - times[0] if len(times) > 1 else 1
-        picks = {"N": sequence, "T": slice(times[0], times[-1] + 1, stride)}
-        block = self.array[tuple(picks.get(axis, slice(None)) for axis in self.axes)]
-        left = self.axes.replace("N", "").replace("D", "C")
-        block = block.transpose([left.index(axis) for axis in "THWC" if axis in left])
-        frames = block.reshape(len(times), self.size("H"), self.size("W"), self.size("CD"))
-        if value_range == PHYSICAL:
-            frames = frames.astype("float32")
-        elif (value_range, frames.dtype) != ("0,255", np.uint8):
-            low, high = numbers(value_range, flag="value_range")
-            frames = (frames.astype("float32") - np.float32(low)) / np.float32(high - low)
-        if self.vectors is None:
-            return Excerpt(frames)
-        vectors = np.atleast_1d(self.vectors[sequence] if "N" in self.axes else self.vectors[:]).astype("float32")
-        return Excerpt(frames, vectors if vectors.ndim == 2 else np.tile(vectors, (self.size("T"), 1)))
+_FRAMES_AT_ONCE = 256
+_LEAST_SIDE, _FEWEST_FRAMES = 16, 4  # Of files with two axes that might be frames rather than series.
 
 
 def recognises(survey: Survey) -> bool:
-    """Whether there is any .npy, .npz or HDF5 file, whatever it holds."""
-    return bool(survey.matching(ARRAY))
+    """Whether there is any file of arrays, whatever it holds."""
+    return bool(survey.matching(f"{ARRAY}|{MATLAB}") or survey.stores)
 
 
 def read(options: DataOptions, *, by_rank: dict[int, str] | None = None) -> Corpus:
@@ -64,80 +39,138 @@ def read(options: DataOptions, *, by_rank: dict[int, str] | None = None) -> Corp
     `by_rank` gives the axes of arrays whose layout the caller has fixed, unless --axes overrides it.
     """
     survey = Survey(options)
-    extra = Path(options.conditioning).absolute() if options.conditioning else None
-    files = [path for path in survey.require(ARRAY, ".npy, .npz or HDF5 files", None) if path != extra]
-    splits = survey.splits(files)
-    stacks = [stack for path in files for stack in _stacks(path, survey, options, by_rank or {}, splits[path])]
-    if extra:
+    stores = _stores(survey, options, by_rank or {})
+    stacks = [stack for store in stores for stack in store.stacks]
+    if options.conditioning:
         if len(stacks) != 1:
             raise UserError("--conditioning goes with a single array. Otherwise store `actions` in each file.")
-        stacks = [dataclasses.replace(stacks[0], vectors=next(iter(open_arrays(extra, options).values()), None))]
+        vectors = next(iter(open_arrays(Path(options.conditioning), options).values()), None)
+        stacks = [dataclasses.replace(stacks[0], vectors=vectors)]
     for stack in stacks:
         _check(stack, stacks[0], options)
-    extents = [
-        cached_json([stack.path], ["extent", stack.name], functools.partial(extent_of, stack.array), options)
-        for stack in stacks
-    ]
-    lows, highs, gaps = zip(*extents, strict=True)
-    extent, first = Extent(min(lows), max(highs), any(gaps)), stacks[0]
-    series = "H" not in first.axes
-    stated = options.value_range or (PHYSICAL if series else None)
-    if series and stated != PHYSICAL:
-        raise UserError("--value_range is for pictures. Series are standardised, and keep their own units.")
-    value_range = value_range_of([stack.array.dtype for stack in stacks], extent, stated, name=survey.path)
+    scans = progress.in_parallel(functools.partial(_scan, options), stacks)
+    extent, first = joined_extent(scans), stacks[0]
+    value_range = _value_range(stacks, extent, options, survey.path)
+    kind = "series" if "H" not in first.axes else "field" if value_range == PHYSICAL else "picture"
+    corpus = Corpus(
+        parts=[_part(stack, scan, value_range) for stack, scan in zip(stacks, scans, strict=True)],
+        kind=kind,
+        masked=extent.gaps,
+        actions=True,
+        value_range=value_range,
+        notes=_notes(first, extent, value_range, overlap=scans[0].overlap),
+        details=[f"Left out: {', '.join(stores[0].unused)}"] if stores[0].unused else [],
+        doubts=[doubt for store in stores for doubt in store.doubts] + _may_be_frames(stacks, options),
+        corrections=sorted({line for store in stores for line in store.corrections}),
+    )
+    if any(scan.overlap for scan in scans):
+        corpus.corrections.append("overlapping windows are divided in order")
+        return corpus
+    if value_range == "0,255" and not extent.gaps and all(stack.slow and stack.size("C") in (1, 3) for stack in stacks):
+        corpus = _through_cache(corpus, stacks, options)
+    return keep_together(corpus, [scan.digests for scan in scans])
+
+
+def _stores(survey: Survey, options: DataOptions, by_rank: dict[int, str]) -> list[Store]:
+    # MATLAB files beside other arrays are their labels or settings.
+    found = survey.matching(ARRAY) + survey.stores or survey.require(MATLAB, "files of arrays", None)
+    files = [path for path in found if not options.conditioning or path != Path(options.conditioning).absolute()]
+    splits = survey.splits(files)
+
+    def store(arrays: dict[str, Any], paths: list[Path], options: DataOptions) -> Store:
+        return find_stacks(arrays, paths, options, name=survey.name(paths[0]), split=splits[paths[0]], by_rank=by_rank)
+
+    if not options.axes or "T" in options.axes.upper():
+        return progress.in_parallel(lambda path: store(open_arrays(path, options), [path], options), files)
+    # Axes without time say that each file is one frame.
+    folders = collections.defaultdict(list)
+    for path in files:
+        folders[path.parent].append(path)
+    stores, with_time = [], dataclasses.replace(options, axes=f"T{options.axes}")
+    for ordered in map(order_frames, folders.values()):
+        for paths in ordered.sequences:
+            opened = progress.in_parallel(lambda path: open_arrays(path, options), paths)
+            shared = [key for key in opened[0] if all(key in arrays for arrays in opened)]
+            stores.append(store({key: JoinedFrames([one[key] for one in opened]) for key in shared}, paths, with_time))
+            stores[-1].doubts += ordered.doubts
+    return stores
+
+
+def _may_be_frames(stacks: list[Stack], options: DataOptions) -> list[str]:
+    shapes = {(stack.axes, *stack.array.shape) for stack in stacks}
+    axes, *shape = next(iter(shapes))
+    if options.axes or options.dataset == "series" or len(shapes) > 1 or len(stacks) < _FEWEST_FRAMES:
+        return []
+    if axes != "TD" or min(shape) < _LEAST_SIDE:
+        return []
+    return [f"Each array in {options.data}, of shape {tuple(shape)}, may be a series or a frame. Pass --axes=TD or HW."]
+
+
+def _scan(options: DataOptions, stack: Stack) -> Scan:
+    bounds = None if stack.bounds is None else digest(stack.bounds.tolist())
+    recipe = ["scan", stack.name, stack.axes, bounds, options.missing, options.raw_values]
+    return Scan(*cached_json(stack.files, recipe, stack.scan, options))
+
+
+def _value_range(stacks: list[Stack], extent: Extent, options: DataOptions, path: Path) -> str:
+    stated = options.value_range
+    if "H" not in stacks[0].axes:
+        if stated not in (None, PHYSICAL):
+            raise UserError("--value_range is for pictures. Series are standardised, and keep their own units.")
+        stated = PHYSICAL
+    elif not stated and stacks[0].holds_images and extent.low >= 0 and 1 < extent.high <= 255:
+        stated = "0,255"
+    return value_range_of([stack.array.dtype for stack in stacks], extent, stated, name=path)
+
+
+def _notes(first: Stack, extent: Extent, value_range: str, *, overlap: int) -> list[str]:
     meaning = "physical values" if value_range == PHYSICAL else f"pictures from {value_range.replace(',', ' to ')}"
     with_gaps = " with gaps" if extent.gaps else ""
-    note = (
+    notes = [
         f"{first.name}: {first.array.dtype} {tuple(first.array.shape)} read as {first.axes} (--axes); values "
         f"{extent.low:g} to {extent.high:g}{with_gaps} read as {meaning} (--value_range)."
-    )
-    parts = []
-    for stack in stacks:
-        lengths = np.full(stack.size("N"), stack.size("T"))
-        parts.append(Part(stack.name, lengths, functools.partial(stack.read, value_range), stack.split))
-    if series:
-        kind = "series"
-    elif value_range == PHYSICAL:
-        kind = "field"
-    else:
-        kind = "picture"
-    return Corpus(parts=parts, kind=kind, masked=extent.gaps, actions=True, value_range=value_range, notes=[note])
+    ]
+    if overlap:
+        notes.append("Its sequences are overlapping windows of one record, so the last are held out, with a gap.")
+    if value_range == PHYSICAL:
+        notes += encodings.undeclared_code(extent.low, extent.high, name=first.name)
+    return notes
 
 
-def _stacks(
-    path: Path, survey: Survey, options: DataOptions, by_rank: dict[int, str], split: str | None
-) -> list[_Stack]:
-    arrays = open_arrays(path, options)
-    action_keys = [key for key in arrays if key.rsplit("/", 1)[-1] in _ACTION_KEYS]
-    ranks = {key: len(array.shape) for key, array in arrays.items() if key not in action_keys}
-    keys = [key for key, rank in ranks.items() if rank == max(ranks.values())]
-    if options.key and "" not in arrays:
-        # A last part such as `frames` takes that array from every group: demo_0/frames, demo_1/frames, ...
-        keys = [key for key in arrays if f"/{key}".endswith(f"/{options.key.lstrip('/')}")]
-        keys = keys or [choose(options.key, [key for key in arrays if key], flag="key", where=path)]
-    elif not keys:
-        raise UserError(f"{path} holds no array of frames.")
-    elif len({key.rsplit("/", 1)[-1] for key in keys if not split_of_folders([key])}) > 1:
-        raise UserError(f"{path} holds several arrays: {', '.join(keys[:8])}. Pick one with --key.")
-    stacks: list[_Stack] = []
-    for key in keys:
-        name, array = f"{survey.name(path)}:{key}".removesuffix(":"), arrays[key]
-        if array.dtype.kind not in "biuf":
-            raise UserError(f"{path} holds {array.dtype} values, not real numbers.")
-        if 0 in array.shape:
-            raise UserError(f"{path} is empty: its shape is {tuple(array.shape)}.")
-        stated = options.axes or by_rank.get(len(array.shape))
-        axes = axes_of(array, stated, name=name, dataset=options.dataset)
-        near = [other for other in action_keys if key.startswith(other[: other.rfind("/") + 1])]
-        vectors = arrays[near[0]] if near else None
-        if near and options.conditioned and any(stack.vectors is vectors for stack in stacks):
-            raise UserError(f"{path} has one array {near[0]!r} for several of frames. Save a file for each.")
-        stacks.append(_Stack(path, name, split_of_folders(key.split("/")) or split, array, axes, vectors))
-    return stacks
+def _part(stack: Stack, scan: Scan, value_range: str) -> Part:
+    read_frames, group = functools.partial(stack.read, value_range), stack.name if scan.overlap else None
+    return Part(stack.name, stack.lengths, read_frames, stack.split, group, overlap=scan.overlap)
 
 
-def _check(stack: _Stack, first: _Stack, options: DataOptions) -> None:
-    check_frame(stack.path, stack.size("H"), stack.size("W"), stack.size("CD"))
+def _through_cache(corpus: Corpus, stacks: list[Stack], options: DataOptions) -> Corpus:
+    """The same pictures, decoded once at the size of a clip, as videos are."""
+
+    def frames_of(stack: Stack, start: int, stop: int) -> Iterator[np.ndarray]:
+        for first in range(start, stop, _FRAMES_AT_ONCE):
+            block = stack.frames(0, slice(first, min(first + _FRAMES_AT_ONCE, stop)))
+            yield from block if block.dtype == np.uint8 else block.round().astype("uint8")
+
+    def first_sequence(stack: Stack) -> Iterator[np.ndarray]:
+        start = 0 if stack.bounds is None else stack.bounds[0, 1]
+        return (frame[None] for frame in frames_of(stack, int(start), int(start + stack.lengths[0])))
+
+    videos = [Video(s.name, s.files, functools.partial(frames_of, s, 0, s.size("T")), key=s.name) for s in stacks]
+    cached, decoded = decode_videos(videos, options)
+    if len(decoded) < len(stacks):
+        raise UserError(cached.notes[0].removeprefix("Warning: "))
+    parts = [
+        dataclasses.replace(
+            part,
+            read=functools.partial(dataclasses.replace(stack, array=one.frames, axes="THWC").read, "0,255"),
+            original=functools.partial(first_sequence, stack),
+        )
+        for part, stack, one in zip(corpus.parts, stacks, decoded, strict=True)
+    ]
+    return dataclasses.replace(corpus, parts=parts, size=cached.size, channels=cached.channels)
+
+
+def _check(stack: Stack, first: Stack, options: DataOptions) -> None:
+    check_frame(stack.files[0], stack.size("H"), stack.size("W"), stack.size("CD"))
     if (stack.size("CD"), "H" in stack.axes) != (first.size("CD"), "H" in first.axes):
         raise UserError(f"{stack.name} has the shape {stack.array.shape}, unlike {first.name}: {first.array.shape}.")
     if (stack.vectors is None) != (first.vectors is None) and options.conditioned:
@@ -147,6 +180,8 @@ def _check(stack: _Stack, first: _Stack, options: DataOptions) -> None:
         lead = (stack.size("N"),) if "N" in stack.axes else ()
         # The last frame leads nowhere, so its action may be left out.
         steps = (*lead, stack.size("T")), (*lead, stack.size("T") - 1)
+        if shape == steps[0] and stack.bounds is not None:
+            return
         if shape in steps:
             raise UserError(
                 f"The conditioning of {stack.name}, of shape {shape}, may be an action for each step or values for "

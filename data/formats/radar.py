@@ -2,14 +2,16 @@
 
 import collections
 import datetime
+import functools
 import re
 from pathlib import Path
 
 import h5py
 import numpy as np
 
-from foreframe.data.corpus import Corpus, Excerpt, Part, check_frame
-from foreframe.data.io.cache import MappedArray, cached
+from foreframe.data.corpus import Corpus, Part, check_frame
+from foreframe.data.io import progress
+from foreframe.data.io.maps import CachedMaps, Place, record_part
 from foreframe.data.io.timeline import unbroken_runs
 from foreframe.data.options import DataOptions
 from foreframe.data.survey import Survey
@@ -32,32 +34,35 @@ def recognises(survey: Survey) -> bool:
 
 
 def read(options: DataOptions) -> Corpus:
-    """Rain in millimetres [T,H,W,1], NaN where unmeasured. A missing file ends a sequence."""
+    """Rain or reflectivity [T,H,W,1] in the files' units, NaN where unmeasured. A missing file ends a sequence."""
     survey = Survey(options)
     files = survey.require(_FILE, "files named like RAD_NL25_RAP_5min_201008260300.h5", options.dataset)
     groups = collections.defaultdict(list)
     for path, split in survey.splits(files).items():
         groups[split].append(path)
     parts = [_part(paths, split, options) for split, paths in groups.items()]
-    return Corpus(parts=parts, kind="field", masked=True, labels=["mm"])
+    with h5py.File(files[0]) as file:
+        units, projection = _units(file), _text(file, "geographic/map_projection", "projection_proj4_params", "")
+    return Corpus(
+        parts=parts,
+        kind="field",
+        masked=True,
+        labels=[units],
+        details=[f"Units: {units}"],
+        corrections=["reflectivity without an echo is no longer missing"] if units == "dBZ" else [],
+        grid={"units": [units], "projection": {"proj4": projection}},
+    )
 
 
 def _part(files: list[Path], split: str | None, options: DataOptions) -> Part:
     stamps = np.array([_time(path) for path in files], "datetime64[ns]")
     (runs,) = unbroken_runs([stamps.astype("int64")], where=files[0].parent)
-    frames = [_cached_frame(path, options) for path in files]
-    for path, (counts, _) in zip(files, frames, strict=True):
-        if counts.shape != frames[0][0].shape:
-            raise UserError(f"{path} is {counts.shape}, but {files[0].name} is {frames[0][0].shape}.")
-
-    def read_run(run: int, times: np.ndarray) -> Excerpt:
-        numbers = runs[run][times]
-        rain = np.empty((len(times), *frames[0][0].shape), "float32")
-        for frame, (counts, millimetres) in zip(rain, (frames[number] for number in numbers), strict=True):
-            millimetres[:].take(counts[:], out=frame, mode="clip")
-        return Excerpt(rain[..., None], coordinates={"time": stamps[numbers]})
-
-    return Part(split or "radar", [len(run) for run in runs], read_run, split)
+    maps = progress.in_parallel(lambda path: CachedMaps(path, "knmi", functools.partial(_decode, path), options), files)
+    for path, one in zip(files, maps, strict=True):
+        if one.shape != maps[0].shape:
+            raise UserError(f"{path} is {one.shape[1:]}, but {files[0].name} is {maps[0].shape[1:]}.")
+    places = [Place(one, 0) for one in maps]
+    return record_part(split or "radar", [places], runs, times=stamps, axes={}, split=split, continuous=False)
 
 
 def _time(path: Path) -> datetime.datetime:
@@ -67,24 +72,27 @@ def _time(path: Path) -> datetime.datetime:
         raise UserError(f"The name of {path} does not end in a time, YYYYMMDDhhmm.") from None
 
 
-def _cached_frame(path: Path, options: DataOptions) -> tuple[MappedArray, MappedArray]:
-    """The stored counts, and the value that each count stands for (NaN for the missing codes)."""
+def _text(file: h5py.File, group: str, name: str, default: object) -> str:
+    return str(np.ravel(getattr(file.get(group), "attrs", {}).get(name, default)).astype(str)[0]).strip()
 
-    def build(folder: Path) -> None:
-        try:
-            with h5py.File(path) as file:
-                check_frame(path, *file[_IMAGE].shape[:2])
-                counts, stated = file[_IMAGE][()], dict(getattr(file.get("image1/calibration"), "attrs", {}))
-        except (OSError, KeyError):
-            raise UserError(f"{path} is truncated or corrupt, or has no {_IMAGE}.") from None
-        text = np.ravel(stated.get("calibration_formulas", "GEO=0.01*PV")).astype(str)[0]
-        if not (formula := _FORMULA.fullmatch(text.strip())) or counts.dtype not in (np.uint8, np.uint16):
-            raise UserError(f"{path} holds {counts.dtype} values calibrated by {text!r}, which is not KNMI's form.")
-        codes = [np.ravel(stated.get(f"calibration_{key}", 65535))[0] for key in ("missing_data", "out_of_image")]
-        used, counts = np.unique(counts, return_inverse=True)
-        values = np.where(np.isin(used, codes), np.nan, used * float(formula[1]) + float(formula[2] or 0))
-        np.save(folder / "counts.npy", counts.astype(np.min_scalar_type(len(used))))
-        np.save(folder / "values.npy", values.astype("float32"))
 
-    folder = cached([path], "radar", build, options)
-    return MappedArray(folder / "counts.npy"), MappedArray(folder / "values.npy")
+def _units(file: h5py.File) -> str:
+    """From a parameter such as REFLECTIVITY_[DBZ]."""
+    units = _text(file, "image1", "image_geo_parameter", "[MM]").rpartition("[")[2].rstrip("]").lower()
+    return "dBZ" if units == "dbz" else units
+
+
+def _decode(path: Path) -> np.ndarray:
+    try:
+        with h5py.File(path) as file:
+            check_frame(path, *file[_IMAGE].shape[:2])
+            counts, stated = file[_IMAGE][()], functools.partial(_text, file, "image1/calibration")
+            text = stated("calibration_formulas", "GEO=0.01*PV")
+            # The count that a reflectivity product calls missing data is the one for no echo.
+            gaps = ["out_of_image"] if _units(file) == "dBZ" else ["out_of_image", "missing_data"]
+            codes = [float(stated(f"calibration_{name}", 65535)) for name in gaps]
+    except (OSError, KeyError):
+        raise UserError(f"{path} is truncated or corrupt, or has no {_IMAGE}.") from None
+    if not (formula := _FORMULA.fullmatch(text)) or counts.dtype not in (np.uint8, np.uint16):
+        raise UserError(f"{path} holds {counts.dtype} values calibrated by {text!r}, which is not KNMI's form.")
+    return np.where(np.isin(counts, codes), np.nan, counts * float(formula[1]) + float(formula[2] or 0))[None]

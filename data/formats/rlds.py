@@ -1,13 +1,16 @@
 """RLDS folders such as BridgeData: one record for each episode."""
 
 import functools
+import json
 from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from foreframe.data.corpus import Corpus, Excerpt, Part, choose, split_named
 from foreframe.data.io.cache import cached_json
-from foreframe.data.io.decoding import decode_images
+from foreframe.data.io.decoding import decode_floats, decode_images
 from foreframe.data.io.observations import Observed, pick_observation
 from foreframe.data.io.records import Features, Index, Record, records
 from foreframe.data.options import DataOptions
@@ -37,15 +40,33 @@ def read(options: DataOptions) -> Corpus:
         choose(key, under("episode_metadata", "number"), flag="episode_values", where=survey.path)
         for key in (options.episode_values.split(",") if options.episode_values else ())
     ]
+    floats = not options.raw_values and observed.camera in _float_images(shards[0].with_name("features.json"))
     parts = []
     for path in shards:
         scan = functools.partial(_scan, observed, actions, values)
         index = Index(path, ["rlds", observed, actions, values], scan, options)
         split = split_named([path.name.split(".tfrecord")[0].rsplit("-", 1)[-1]])
-        parts.append(Part(path.name, index.lengths, functools.partial(_read, index), split))
+        parts.append(Part(path.name, index.lengths, functools.partial(_read, index, floats), split))
     parts.sort(key=lambda part: part.split != "train")
-    kind = "picture" if observed.camera else "series"
-    return Corpus(parts=parts, kind=kind, masked=kind == "series", actions=True, notes=[observed.note])
+    kind = "field" if floats else "picture" if observed.camera else "series"
+    return Corpus(parts=parts, kind=kind, masked=kind != "picture", actions=True, notes=[observed.note])
+
+
+def _float_images(path: Path) -> set[str]:
+    """The keys of the images that features.json declares as float32, as depth maps are."""
+
+    def under(key: str, feature: Any) -> Iterator[str]:
+        if feature.get("image", {}).get("dtype") == "float32":
+            yield key.lstrip("/")
+        if "sequence" in feature:
+            yield from under(key, feature["sequence"]["feature"])
+        for name, inner in feature.get("featuresDict", {}).get("features", {}).items():
+            yield from under(f"{key}/{name}", inner)
+
+    try:
+        return set(under("", json.loads(path.read_bytes()))) if path.exists() else set()
+    except ValueError:
+        raise UserError(f"{path} is truncated or corrupt.") from None
 
 
 def _kinds(features: Features) -> dict[str, str]:
@@ -78,10 +99,14 @@ def _scan(
         yield columns
 
 
-def _read(index: Index, sequence: int, times: np.ndarray) -> Excerpt:
+def _read(index: Index, floats: bool, sequence: int, times: np.ndarray) -> Excerpt:
     rows = index.rows(sequence)
     names = rows.dtype.names or ()
     vectors = rows["vectors"] if "vectors" in names else None
     if "state" in names:
         return Excerpt(rows["state"][times, None, None], vectors)
-    return Excerpt(decode_images(index.blobs(rows["frame"][times]), index.path), vectors)
+    blobs = index.blobs(rows["frame"][times])
+    frames = (
+        np.stack([decode_floats(blob, index.path) for blob in blobs]) if floats else decode_images(blobs, index.path)
+    )
+    return Excerpt(frames, vectors)

@@ -1,14 +1,19 @@
 """Low-dimensional series: CSV files with a row for each time step, or arrays [N,T,D]."""
 
+import csv
 import functools
+import io
 import json
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from foreframe.data.corpus import Corpus, Excerpt, Part
 from foreframe.data.formats import arrays
-from foreframe.data.io.array_files import ARRAY
+from foreframe.data.io import encodings, progress
+from foreframe.data.io.array_meaning import extent_in
 from foreframe.data.io.cache import MappedArray, cached
 from foreframe.data.io.tables import read_table
 from foreframe.data.options import DataOptions
@@ -27,37 +32,75 @@ def read(options: DataOptions) -> Corpus:
     """Series as frames [T,1,1,D], a part for each table. Without tables, the reader of arrays takes over."""
     survey = Survey(options)
     files = survey.matching(_TABLE)
-    if not files and survey.matching(ARRAY):
+    if not files and arrays.recognises(survey):
         return arrays.read(options)
     files = files or survey.require(".*" if survey.path.is_file() else _TABLE, "CSV files or arrays", None)
     if options.conditioning:
         raise UserError("--conditioning goes with arrays. Save the series as an array [N,T,D] too.")
-    parts, metadata = [], []
-    for path, split in survey.splits(files).items():
-        folder = cached([path], ["table", options.columns], functools.partial(_convert, path, options), options)
-        metadata.append(json.loads((folder / "facts.json").read_text()))
-        if metadata[-1]["labels"] != metadata[0]["labels"]:
-            raise UserError(f"{path} has the columns {metadata[-1]['labels']}, unlike {files[0].name}. Try --columns.")
-        lengths = metadata[-1]["lengths"]
-        read_rows = functools.partial(_read, MappedArray(folder / "values.npy"), np.cumsum([0, *lengths]))
-        parts.append(Part(survey.name(path), lengths, read_rows, split))
-    labels, unused = metadata[0]["labels"], metadata[0]["unused"]
-    note = f"Columns {', '.join(labels)} (--columns)" + (f"; left out {', '.join(unused)}." if unused else ".")
-    masked = any(table["gaps"] for table in metadata)
-    return Corpus(parts=parts, kind="series", masked=masked, labels=labels, notes=[note])
+    recipe = ["rows", options.columns, options.time_column, options.group_columns, options.missing]
+    splits, parts, tables = survey.splits(files), [], []
+    folders = progress.in_parallel(
+        lambda p: cached([p], recipe, functools.partial(_convert, p, options), options), files
+    )
+    for path, folder in zip(files, folders, strict=True):
+        tables.append(facts := json.loads((folder / "facts.json").read_text()))
+        labels, lengths, name = tables[0]["labels"], facts["lengths"], survey.name(path)
+        if sorted(facts["labels"]) != sorted(labels):
+            raise UserError(f"{path} has the columns {facts['labels']}, unlike {files[0].name}. Try --columns.")
+        columns = slice(None) if facts["labels"] == labels else [facts["labels"].index(label) for label in labels]
+        read_rows = functools.partial(_read, MappedArray(folder / "values.npy"), np.cumsum([0, *lengths]), columns)
+        holes = len(set(facts["records"])) < len(lengths)
+        groups = {number: f"{name} {record}" for number, record in enumerate(facts["records"])} if holes else {}
+        parts.append(Part(name, lengths, read_rows, splits[path], groups=groups, continuous=holes))
+    unused = tables[0]["unused"]
+    notes = [f"Columns {', '.join(labels)} (--columns)" + (f"; left out {', '.join(unused)}." if unused else ".")]
+    if holes := sum(len(table["lengths"]) - len(set(table["records"])) for table in tables):
+        notes.append(f"Found {holes} holes in time, which no clip spans; --time_column=none would ignore them.")
+    low, high = min(table["extent"][0] for table in tables), max(table["extent"][1] for table in tables)
+    return Corpus(
+        parts=parts,
+        kind="series",
+        masked=any(table["gaps"] for table in tables),
+        labels=labels,
+        notes=notes + encodings.undeclared_code(low, high, name=options.data),
+        details=tables[0]["details"],
+        doubts=[doubt for table in tables for doubt in table["doubts"]],
+        corrections=["rows follow their time and group columns"] if any(table["moved"] for table in tables) else [],
+    )
+
+
+def names_in(flag: str | None) -> list[str] | None:
+    """The names in a flag such as --columns. One that holds a comma is quoted, as in a CSV file."""
+    return next(csv.reader([flag])) if flag else None
+
+
+def as_flag(names: Sequence[str]) -> str:
+    """The reverse of `names_in`."""
+    csv.writer(line := io.StringIO(), lineterminator="").writerow(names)
+    return line.getvalue()
 
 
 def _convert(path: Path, options: DataOptions, folder: Path) -> None:
-    table = read_table(path, options.columns.split(",") if options.columns else None)
-    np.save(folder / "values.npy", table.values)
-    metadata = {
+    table = read_table(
+        path, names_in(options.columns), time=options.time_column, groups=names_in(options.group_columns)
+    )
+    assert table.order
+    values = encodings.without(table.values, [] if options.missing is None else [options.missing])
+    np.save(folder / "values.npy", values)
+    extent = extent_in([values])
+    facts = {
         "labels": table.labels,
         "unused": table.unused,
         "lengths": table.lengths,
-        "gaps": not np.isfinite(table.values).all(),
+        "records": table.order.records,
+        "details": table.order.details,
+        "doubts": table.order.doubts[:1],
+        "moved": table.order.changed or table.summaries > 0,
+        "extent": extent[:2],
+        "gaps": extent.gaps,
     }
-    (folder / "facts.json").write_text(json.dumps(metadata))
+    (folder / "facts.json").write_text(json.dumps(facts))
 
 
-def _read(values: MappedArray, starts: np.ndarray, sequence: int, times: np.ndarray) -> Excerpt:
-    return Excerpt(values[starts[sequence] + times][:, None, None])
+def _read(values: MappedArray, starts: np.ndarray, columns: Any, sequence: int, times: np.ndarray) -> Excerpt:
+    return Excerpt(values[starts[sequence] + times][:, None, None, columns])

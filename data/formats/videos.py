@@ -1,68 +1,132 @@
-"""Any tree of videos, GIFs, folders of frames and image strips."""
+"""Any tree of videos, GIFs, TIFF stacks, folders of frames and image strips."""
 
 import collections
 import contextlib
+import dataclasses
 import functools
+import itertools
 from collections.abc import Iterator
 from pathlib import Path
 
-from foreframe.data.corpus import Corpus, split_of_folders
+from foreframe.data.corpus import Corpus, Part, split_of_folders
+from foreframe.data.io import progress, tiff
 from foreframe.data.io.array_files import ARRAY
 from foreframe.data.io.decoding import IMAGE, VIDEO, Header, image_frames, image_header, strip_frames, video_frames
-from foreframe.data.io.video_cache import Video, read_videos
+from foreframe.data.io.frame_names import order_frames
+from foreframe.data.io.relatives import keep_together
+from foreframe.data.io.video_cache import Decoded, Video, decode_videos
 from foreframe.data.options import DataOptions
 from foreframe.data.survey import Survey
 from foreframe.utils.errors import UserError
 
 _FEWEST_IN_A_STRIP = 4
+_GIF = r".*\.gif"
 
 
 def recognises(survey: Survey) -> bool:
     """Whether there is a video other than a GIF, or over twice as many images and GIFs as arrays and tables."""
     # A picture or two beside arrays or tables is a preview, not the data.
-    others, gifs = survey.matching(rf"{ARRAY}|.*\.[ct]sv"), survey.matching(r".*\.gif")
+    others, gifs = survey.matching(rf"{ARRAY}|.*\.[ct]sv") + survey.stores, survey.matching(_GIF)
     return len(survey.matching(VIDEO)) > len(gifs) or len(survey.matching(IMAGE) + gifs) > 2 * len(others)
 
 
 def read(options: DataOptions) -> Corpus:
-    """A sequence for each video, image of several pages, strip, or folder of single frames."""
-    survey = Survey(options)
-    video_files = survey.matching(VIDEO)
-    if survey.path.is_file() and not survey.matching(IMAGE):
-        video_files = [survey.path]
-    elif not video_files:
-        survey.require(IMAGE, "videos or images", options.dataset)
+    """A sequence for each video, image of several pages, strip, or unbroken run of single frames."""
+    found = _Finder(options)
+    corpus, decoded = decode_videos(found.videos, options)
+    corpus.notes.extend(found.notes)
+    corpus.doubts.extend(found.doubts)
+    corpus.corrections.extend(found.corrections)
+    if any(one.frames.dtype.itemsize > 1 and one.video.frames.func is video_frames for one in decoded):  # type: ignore[attr-defined]
+        corpus.corrections.append("video of more than 8 bits keeps its depth")
+    if options.split_cuts and (cuts := sum(len(one.cuts) for one in decoded)):
+        corpus.parts[:] = map(_between_cuts, decoded)
+        corpus.notes.append(f"Found {cuts} scene cuts, which no clip crosses; --nosplit_cuts would let them.")
+    return keep_together(corpus, [[one.digest] for one in decoded])
 
-    def video_at(path: Path, files: list[Path], frames: "functools.partial[Iterator]") -> Video:
-        return Video(survey.name(path), files, frames, split_of_folders(path.relative_to(survey.root).parts))
 
-    videos = [video_at(path, [path], functools.partial(video_frames, path)) for path in video_files]
-    folders = collections.defaultdict(list)
-    for path in survey.matching(IMAGE):
-        folders[path.parent].append(path)
-    # Images that lie beside videos are their thumbnails.
-    for folder in [folder for folder in folders if folder not in {path.parent for path in video_files}]:
-        images = folders[folder]
-        header = _first_header(images)
+def _between_cuts(decoded: Decoded) -> Part:
+    shots = list(itertools.pairwise([0, *decoded.cuts, decoded.frames.shape[0]]))
+    return dataclasses.replace(decoded.part(), ranges=shots, continuous=True)
+
+
+class _Finder:
+    """The `videos` under --data, and the lines for their `Corpus`."""
+
+    def __init__(self, options: DataOptions) -> None:
+        self._options, self._survey = options, Survey(options)
+        self.notes: list[str] = []
+        self.doubts: list[str] = []
+        self.corrections: list[str] = []
+        self._strips = 0
+        survey = self._survey
+        films, images = _by_folder(survey.matching(VIDEO)), _by_folder(survey.matching(IMAGE))
+        if survey.path.is_file() and not images:
+            films = _by_folder([survey.path])
+        elif not films:
+            survey.require(IMAGE, "videos or images", options.dataset)
+        left_out = []
+        for folder in [folder for folder in films if folder in images]:
+            # Images beside videos are their thumbnails or frames, but a GIF beside many frames is their preview.
+            only_gifs = all(path.suffix.lower() == ".gif" for path in films[folder])
+            if only_gifs and len(images[folder]) > 2 * len(films[folder]):
+                left_out += films.pop(folder)
+                self.corrections.append("frames are read in place of the GIF beside them")
+            else:
+                left_out += images.pop(folder)
+        kept = {path for paths in films.values() for path in paths}
+        in_order = [path for path in survey.files if path in kept]
+        self.videos = [self._video(path, [path], functools.partial(video_frames, path)) for path in in_order]
+        for folder, paths in images.items():
+            self.videos += self._of_images(folder, paths)
+        if self._strips:
+            self.notes.append(f"Read {self._strips} wide images as strips of frames; --strip_width=0 would not.")
+        if left_out:
+            self.notes.append(f"Left out {len(left_out)} previews, such as {left_out[0].name}; --include picks files.")
+        if arrays := survey.matching(ARRAY):
+            self.notes.append(f"Left out {len(arrays)} arrays, such as {arrays[0].name}; --dataset=arrays reads those.")
+
+    def _video(self, path: Path, files: list[Path], frames: "functools.partial[Iterator]") -> Video:
+        name = self._survey.name(path)
+        return Video(name, files, frames, split_of_folders(name.split("/")) if path != self._survey.root else None)
+
+    def _of_images(self, folder: Path, images: list[Path]) -> list[Video]:
+        progress.tick()
+        options, header = self._options, self._first_header(images)
         if header and header.pages > 1:
-            videos += [video_at(p, [p], functools.partial(image_frames, [p])) for p in images]
-        elif _is_strip(header, options):
-            videos += [video_at(p, [p], functools.partial(strip_frames, p, options.strip_width)) for p in images]
-        else:
-            videos.append(video_at(folder, images, functools.partial(image_frames, images)))
-    corpus = read_videos(videos, options)
-    if strips := sum(video.frames.func is strip_frames for video in videos):  # type: ignore[attr-defined]
-        corpus.notes.append(f"Read {strips} wide images as strips of frames; --strip_width=0 would not.")
-    if arrays := survey.matching(ARRAY):
-        corpus.notes.append(f"Left out {len(arrays)} arrays, such as {arrays[0].name}; --dataset=arrays reads those.")
-    return corpus
+            return [self._video(path, [path], functools.partial(image_frames, [path], options)) for path in images]
+        if _is_strip(header, options):
+            self._strips += len(images)
+            return [self._video(p, [p], functools.partial(strip_frames, p, options.strip_width)) for p in images]
+        sequences, notes, doubts = order_frames(images)
+        self.notes += notes
+        self.doubts += doubts
+        if sequences != [images]:
+            self.corrections.append("frames are ordered and divided by the times in their names")
+        return [
+            self._video(
+                folder if len(sequences) == 1 else paths[0], paths, functools.partial(image_frames, paths, options)
+            )
+            for paths in sequences
+        ]
+
+    def _first_header(self, images: list[Path]) -> Header | None:
+        for path in images[:3]:
+            with contextlib.suppress(UserError):  # It is reported when it is decoded.
+                if not tiff.holds_measurements(path):
+                    return image_header(path, path)
+                stack = tiff.describe(path, self._options)
+                self.doubts += [stack.doubt] if stack.doubt else []
+                self.corrections += [] if stack.plain else ["the axes and values that a TIFF states are followed"]
+                return Header(stack.height, stack.width, stack.frames)
+        return None
 
 
-def _first_header(images: list[Path]) -> Header | None:
-    for path in images[:3]:
-        with contextlib.suppress(UserError):  # It is reported when it is decoded.
-            return image_header(path, path)
-    return None
+def _by_folder(paths: list[Path]) -> dict[Path, list[Path]]:
+    folders = collections.defaultdict(list)
+    for path in paths:
+        folders[path.parent].append(path)
+    return dict(folders)
 
 
 def _is_strip(header: Header | None, options: DataOptions) -> bool:

@@ -1,6 +1,6 @@
 """What an array's axes and values mean: as a flag states, or as inferred when only one reading fits."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +11,15 @@ from foreframe.utils.options import numbers
 
 _MOST_COLOURS = 4
 PHYSICAL = "physical"
+_A_FRAME = "; if each file is one frame, HWC or CHW"
+_LABELS = {
+    "N": "n sample sequence episode batch",
+    "T": "t time frame step",
+    "H": "h y height row lat latitude",
+    "W": "w x width column lon longitude",
+    "C": "c channel channels band",
+}
+_LETTERS = {label: letter for letter, labels in _LABELS.items() for label in labels.split()}
 
 
 def axes_of(array: Any, stated: str | None, *, name: str, dataset: str | None) -> str:
@@ -25,25 +34,49 @@ def axes_of(array: Any, stated: str | None, *, name: str, dataset: str | None) -
         raise UserError(f"{name} has the wrong shape, {shape}: clips are [N,T,H,W,C] and series [N,T,D].")
     if rank < 3 or dataset == "series":
         return ("T", "TD", "NTD")[rank - 1]
+    # An axis this short is too small for a side of a picture.
+    short = [length <= _MOST_COLOURS for length in shape]
     if rank == 3:
-        readings = ["THW"] if array.dtype.itemsize == 1 else ["THW", "NTD"]
+        readings = ["THW"] if array.dtype.itemsize == 1 else ["THW", "NTD", "HWT"]
+    elif short[-1]:
+        readings = ["NTHWC"[5 - rank :]]
+    elif rank == 5:
+        readings = ["NTCHW"] if short[2] else ["NTHWC", "NTCHW", "NCTHW"]
+    elif shape[1] == 1:
+        readings = ["TCHW"]
     else:
-        lead = "NT"[5 - rank :]
-        # An axis this short is too small for a side of a picture.
-        channels_last, channels_first = shape[-1] <= _MOST_COLOURS, shape[-3] <= _MOST_COLOURS
-        if channels_last:
-            readings = [f"{lead}HWC"]
-        elif rank == 4:
-            readings = ["TCHW"] if channels_first else []
-            if shape[1] > 1:
-                readings += ["NTHW", "TNHW"]
-        elif channels_first:
-            readings = [f"{lead}CHW"]
-        else:
-            readings = [f"{lead}HWC", f"{lead}CHW"]
+        readings = ["NTHW", "TNHW", "TCHW", "THWC", "CTHW", "HWCT"]
     if len(readings) > 1:
-        raise UserError(f"The axes of {name}, of shape {shape}, are ambiguous. Pass --axes={' or '.join(readings)}.")
+        raise UserError(
+            f"The axes of {name}, of shape {shape}, are ambiguous. Pass --axes={' or '.join(readings)}, "
+            f"or those letters in another order{_A_FRAME if rank == 3 else ''}."
+        )
     return readings[0]
+
+
+def stated_axes(array: Any, key: str, *, matlab: bool) -> str | None:
+    """What the file or its format says: the labels of HDF5 dimensions, MATLAB's order of a movie, or PredRNN's."""
+    shape = array.shape
+    letters = "".join(_LETTERS.get(label.lower(), "?") for label in getattr(array, "dimensions", []))
+    if "T" in letters and "?" not in letters and len(set(letters)) == len(shape):
+        return letters
+    if matlab and len(shape) == 4 and shape[2] <= _MOST_COLOURS:
+        return "HWCT"
+    return "TCHW" if key == "input_raw_data" and len(shape) == 4 else None
+
+
+def doubt_about(array: Any, axes: str, *, name: str) -> str | None:
+    """For `Corpus.doubts`: the other plausible reading of an array whose `axes` were inferred."""
+    shape, other = tuple(array.shape), None
+    if axes == "THW":
+        first_two, last_two = (max(sides) / min(sides) for sides in (shape[:2], shape[1:]))
+        if min(shape[0], shape[2]) <= _MOST_COLOURS < shape[1] and (shape[2] <= _MOST_COLOURS or shape[0] == 3):
+            other = f"NTD{_A_FRAME}"
+        elif first_two == 1 < last_two or first_two <= 2 < 3 <= last_two:
+            other = "HWT"
+    elif axes == "NTCHW" and shape[1] in (1, 3) and shape[1] != shape[2]:
+        other = "NCTHW"
+    return other and f"The axes of {name}, of shape {shape}, are ambiguous. Pass --axes={axes} or {other}."
 
 
 class Extent(NamedTuple):
@@ -56,8 +89,13 @@ class Extent(NamedTuple):
 
 def extent_of(array: Any) -> Extent:
     """The smallest and largest finite value, and whether any is not finite."""
+    return extent_in(chunks(array))
+
+
+def extent_in(pieces: Iterable[np.ndarray]) -> Extent:
+    """As `extent_of`, for an array in pieces."""
     low, high, gaps = np.inf, -np.inf, False
-    for chunk in chunks(array):
+    for chunk in pieces:
         if chunk.dtype.kind == "f" and not (finite := np.isfinite(chunk)).all():
             chunk, gaps = chunk[finite], True
         if chunk.size:

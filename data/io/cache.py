@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import shutil
+import stat
 import tempfile
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
@@ -24,8 +25,11 @@ def digest(value: Any) -> str:
 
 
 def _stamp(path: Path) -> tuple[str, int, int]:
-    """What tells that a file has changed: its name, size and time of modification."""
+    """What tells that a file, or a store that is a folder, has changed: its name, size and time of modification."""
     status = path.stat()
+    if stat.S_ISDIR(status.st_mode):
+        inside = [os.stat(Path(folder, name)) for folder, _, names in os.walk(path) for name in names]
+        return path.name, sum(one.st_size for one in inside), max((one.st_mtime_ns for one in inside), default=0)
     return path.name, status.st_size, status.st_mtime_ns
 
 

@@ -1,32 +1,37 @@
 """Videos and images as upright RGB or grey frames [H,W,C]."""
 
 import io
-import os
+import itertools
 import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import cv2
 import numpy as np
 from PIL import Image
 
 from foreframe.data.corpus import check_frame
-from foreframe.data.options import MAX_SOURCE_SIDE
+from foreframe.data.io import tiff
+from foreframe.data.options import MAX_SOURCE_SIDE, DataOptions
 from foreframe.utils.errors import UserError
 
-# Damage is reported below, with the file's name; the decoders' own lines name none.
-os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
+# Damage is reported below, with the file's name; the decoder's own lines name none.
 cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
 
-VIDEO = r".*\.(avi|mp4|m4v|mov|mkv|webm|mpe?g|wmv|flv|ogv|3gp|m2?ts|gif|y4m)"
+VIDEO = r".*\.(avi|mp4|m4v|mov|mkv|webm|mpe?g|wmv|flv|ogv|3gp|(m2?)?ts|mxf|gif|y4m)"
 IMAGE = r".*\.(png|jpe?g|bmp|tiff?|webp|p[gp]m)"
-_TRIES_PAST_DAMAGE = 300
 _AS_SAVED = cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR
+_THREADED_BYTES = 2**20  # For a smaller video, starting the decoder's threads costs more than they save.
 
 
 def video_frames(path: Path) -> Iterator[np.ndarray]:
-    """Every frame, read to the end of the file whatever count and rate its header states."""
+    """Every frame, read to the end of the file whatever count and rate its header states.
+
+    Video of more than 8 bits comes as uint16, and has one channel if it is grey. HDR is not tone-mapped.
+    """
+    import av
+
     size = path.stat().st_size
     if size == 0:
         raise UserError(f"{path} is empty.")
@@ -34,23 +39,48 @@ def video_frames(path: Path) -> Iterator[np.ndarray]:
         if _is_cut_short(file, size):
             raise UserError(f"{path} is truncated: it ends before its container does.")
         file.seek(0)
-        # Given a stream, the decoder makes nothing of percent signs or odd bytes in the name.
-        capture = cv2.VideoCapture(file, cv2.CAP_FFMPEG, [])  # type: ignore[call-overload]
         try:
-            if capture.isOpened():
-                sides = (cv2.CAP_PROP_FRAME_HEIGHT, cv2.CAP_PROP_FRAME_WIDTH)
-                check_frame(path, *(int(capture.get(side)) for side in sides))
-            found, frame = capture.read()
-            if not found:
-                raise UserError(f"{path} is corrupt, or in a codec that OpenCV cannot decode.")
-            while found:
-                yield cv2.cvtColor(frame, cv2.COLOR_BGR2RGB)
-                found, frame = capture.read()
-            # Damage ends a read just as the end of the file does, but more frames follow it.
-            if any(capture.grab() for _ in range(_TRIES_PAST_DAMAGE)):
-                raise UserError(f"{path} is corrupt in the middle.")
-        finally:
-            capture.release()
+            # Given a stream and no protocols, a playlist in disguise cannot make FFmpeg open anything else.
+            with av.open(file, metadata_errors="replace", options={"protocol_whitelist": ""}) as container:
+                stream = container.streams.video[0]
+                check_frame(path, stream.height or 1, stream.width or 1)
+                stream.thread_type, stream.thread_count = "AUTO", 0 if size > _THREADED_BYTES else 1
+                yield from _upright(_decoded(container.demux(stream), path))
+        except (av.FFmpegError, IndexError, AttributeError):
+            raise UserError(f"{path} is corrupt, or holds no video that FFmpeg can decode.") from None
+
+
+def _decoded(packets: Iterator[Any], path: Path) -> Iterator[Any]:
+    """Broadcasts begin and end in the middle of a picture, so only damage between two frames is an error."""
+    import av
+
+    count, damaged = 0, False
+    for packet in packets:
+        try:
+            frames = packet.decode()
+        except av.FFmpegError:
+            damaged = count > 0
+            continue
+        # The last, empty packet only brings out what the decoder has held back.
+        if frames and damaged and packet.size:
+            raise UserError(f"{path} is corrupt in the middle.")
+        count += len(frames)
+        yield from frames
+    if not count:
+        raise UserError(f"{path} is corrupt, or holds no video that FFmpeg can decode.")
+
+
+def _upright(frames: Iterator[Any]) -> Iterator[np.ndarray]:
+    """As arrays of the first frame's size and depth."""
+    from av.video.reformatter import VideoReformatter
+
+    first, converter = next(frames), VideoReformatter()
+    parts, turns = first.format.components, round(first.rotation / 90)
+    deep, grey = parts[0].bits > 8, len(parts) < 3
+    pixels = "rgb24" if not deep else "gray16le" if grey else "rgb48le"
+    for frame in itertools.chain([first], frames):
+        array = converter.reformat(frame, first.width, first.height, pixels, threads=1).to_ndarray()
+        yield np.ascontiguousarray(np.rot90(np.atleast_3d(array), turns))
 
 
 def _is_cut_short(file: BinaryIO, size: int) -> bool:
@@ -100,6 +130,14 @@ def decode_image(data: bytes, name: object) -> np.ndarray:
     return _picture(cv2.imdecode(np.frombuffer(data, "uint8"), _AS_SAVED) if data else None, name)
 
 
+def decode_floats(data: bytes, name: object) -> np.ndarray:
+    """A float32 map [H,W,1] that TensorFlow Datasets has packed into the four bytes of an RGBA PNG."""
+    packed = cv2.imdecode(np.frombuffer(data, "uint8"), cv2.IMREAD_UNCHANGED) if data else None
+    if packed is None or packed.shape[2:] != (4,) or packed.dtype != np.uint8:
+        raise UserError(f"{name} holds a truncated or corrupt map of floats.")
+    return cv2.cvtColor(packed, cv2.COLOR_BGRA2RGBA).view("<f4")
+
+
 def _picture(image: np.ndarray | None, name: object) -> np.ndarray:
     if image is None:
         raise UserError(f"{name} holds a truncated or corrupt image.")
@@ -116,22 +154,27 @@ def decode_images(blobs: Sequence[bytes], name: object) -> np.ndarray:
     return np.stack(frames)
 
 
-def image_frames(paths: Sequence[Path]) -> Iterator[np.ndarray]:
-    """One frame for each file, or for each page of a lone file."""
+def image_frames(paths: Sequence[Path], options: DataOptions | None = None) -> Iterator[np.ndarray]:
+    """One frame for each file, or every frame of a lone stack or animation."""
     first = None
     for path in paths:
-        height, width, pages = image_header(path, path)
-        check_frame(path, height, width)
-        if pages > 1 and len(paths) > 1:
-            raise UserError(f"{path} has {pages} pages, and lies among single frames.")
-        data = path.read_bytes()
-        for frame in [decode_image(data, path)] if pages == 1 else _pages(data, pages, path):
+        for number, frame in enumerate(_frames_of(path, options or DataOptions())):
+            if number and len(paths) > 1:
+                raise UserError(f"{path} has several pages, and lies among single frames.")
             first = first or frame.shape[:2]
             if frame.shape[:2] != first:
                 raise UserError(
                     f"{path} is {frame.shape[0]}x{frame.shape[1]}, but the frames before it are {first[0]}x{first[1]}."
                 )
             yield frame
+
+
+def _frames_of(path: Path, options: DataOptions) -> Iterator[np.ndarray]:
+    if tiff.holds_measurements(path):
+        return tiff.frames(path, options)
+    height, width, pages = image_header(path, path)
+    check_frame(path, height, width)
+    return iter([decode_image(path.read_bytes(), path)]) if pages == 1 else _pages(path.read_bytes(), pages, path)
 
 
 def _pages(data: bytes, count: int, path: Path) -> Iterator[np.ndarray]:

@@ -3,19 +3,19 @@
 import collections
 import csv
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
+from foreframe.data.io.table_order import IDENTIFIERS, TIME, Order, order_rows
 from foreframe.utils.errors import UserError
 
 _MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "inf", "-inf"}
-# A capital T is more often a temperature.
-_TIME_COLUMN = re.compile(
-    r"t|(?i:step|index|frame|unnamed: 0|(date|time|datetime|time_?(stamp|step))([ _(\[]+\w{1,7}[)\]]?)?)"
-)
-_IDENTIFIERS = {"id", "sequence", "series", "episode", "sequence_id", "series_id", "episode_id"}
+_SUMMARY = re.compile(r"(grand |sub)?totals?:?|sum|mean|average|gesamt|summe", re.IGNORECASE)
+# Thousands parted by spaces of any width, or by apostrophes.
+_SPACED = re.compile(r"[-+]?\d{1,3}([\s'\u2019]\d{3})+([.,]\d*)?")
 _NUMBER = re.compile(r"[-+]?(\d[\d.,]*|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
 _SAMPLED_LINES = 200
@@ -29,6 +29,8 @@ class Table(NamedTuple):
     lengths: list[int]
     labels: list[str]
     unused: list[str]
+    order: Order | None = None
+    summaries: int = 0  # Rows of totals, which are left out.
 
 
 class _Row(NamedTuple):
@@ -36,36 +38,60 @@ class _Row(NamedTuple):
     cells: list[str]
 
 
-def read_table(path: Path, wanted: list[str] | None) -> Table:
-    """Takes the `wanted` columns, or every numeric one that is neither a time nor an identifier."""
+def read_table(
+    path: Path, wanted: list[str] | None, *, time: str | None = None, groups: list[str] | None = None
+) -> Table:
+    """Takes the `wanted` columns, or every numeric one that gives neither the time nor the sequence."""
     names, rows = _header_and_rows(path)
-    keys = [name.casefold() for name in names]
+    summaries = 0
+    while len(rows) > 1 and _is_summary(rows):
+        rows.pop()
+        summaries += 1
     numeric = [i for i, name in enumerate(names) if name and not _is_time_or_identifier(name) and _is_numeric(rows, i)]
-    used = numeric
-    if wanted:
-        if unknown := [name for name in wanted if name.strip().casefold() not in keys]:
-            raise UserError(f"{path} has no column {unknown[0]!r}; its columns are {', '.join(names)}.")
-        used = [names.index(name) if name in names else keys.index(name.strip().casefold()) for name in wanted]
-    if not used:
-        raise UserError(f"{path} has no column of numbers; line {rows[0].line} reads {rows[0].cells[:4]}.")
     # An empty row is a step without values, unless other rows say more than their values.
     if len(numeric) < len(names):
         rows = [row for row in rows if any(row.cells)]
-    sequences = collections.defaultdict(list)
-    identifier = next((i for i, key in enumerate(keys) if key in _IDENTIFIERS), None)
-    for row in rows:
-        sequences[None if identifier is None else row.cells[identifier]].append(row)
-    # An identifier that never repeats only numbers the rows.
-    ordered = [rows] if len(sequences) == len(rows) else list(sequences.values())
-    rows = [row for sequence in ordered for row in sequence]
+
+    def column(name: str) -> int:
+        keys = [name.casefold() for name in names]
+        if name.strip().casefold() not in keys:
+            raise UserError(f"{path} has no column {name!r}; its columns are {', '.join(names)}. --columns picks some.")
+        return names.index(name) if name in names else keys.index(name.strip().casefold())
+
+    order = order_rows(
+        {name: [row.cells[i] for row in rows] for i, name in enumerate(names)},
+        [names[i] for i in numeric],
+        time=names[column(time)] if time and time != "none" else time,
+        groups=groups and [names[column(name)] for name in groups],
+        where=path,
+    )
+    used, labels = [i for i in numeric if names[i] not in order.used], None
+    if wanted and is_unnamed(names) and len(wanted) == len(used) and not set(wanted) <= set(names):
+        labels = wanted  # Without a header, only their order can tell the columns.
+    elif wanted:
+        used = [column(name) for name in wanted]
+    if not used:
+        raise UserError(f"{path} has no column of numbers; line {rows[0].line} reads {rows[0].cells[:4]}.")
     _check_decimal_mark(path, rows, used)
-    values = np.stack([_column(path, rows, column, names[column]) for column in used], axis=1)
-    unused = [name or "the unnamed column" for column, name in enumerate(names) if column not in used]
-    return Table(values, [len(sequence) for sequence in ordered], [names[column] for column in used], unused)
+    values = np.stack([_column(path, rows, i, names[i]) for i in used], axis=1)[np.concatenate(order.sequences)]
+    unused = [name or "the unnamed column" for i, name in enumerate(names) if i not in used]
+    lengths = [len(sequence) for sequence in order.sequences]
+    return Table(values, lengths, labels or [names[i] for i in used], unused, order, summaries)
+
+
+def is_unnamed(names: Sequence[str]) -> bool:
+    """Whether these are the names that stand in for a header."""
+    return all(re.fullmatch(r"x\d+", name) for name in names)
 
 
 def _is_time_or_identifier(name: str) -> bool:
-    return bool(_TIME_COLUMN.fullmatch(name)) or name.casefold() in _IDENTIFIERS
+    return bool(TIME.fullmatch(name)) or name.casefold() in IDENTIFIERS
+
+
+def _is_summary(rows: list[_Row]) -> bool:
+    """Whether the last row is labelled as a total, and the first is not."""
+    pairs = zip(rows[0].cells, rows[-1].cells, strict=True)
+    return any(_SUMMARY.fullmatch(last) and not _SUMMARY.fullmatch(first) for first, last in pairs)
 
 
 def _header_and_rows(path: Path) -> tuple[list[str], list[_Row]]:
@@ -143,7 +169,12 @@ def _split(lines: list[str], mark: str) -> list[_Row]:
         delimiter=mark,
         skipinitialspace=True,
     )
-    return [_Row(reader.line_num, [cell.strip().replace("\u2212", "-") for cell in row]) for row in reader if row]
+    return [_Row(reader.line_num, [_tidy(cell) for cell in row]) for row in reader if row]
+
+
+def _tidy(cell: str) -> str:
+    cell = cell.strip().replace("\u2212", "-")
+    return re.sub(r"[\s'\u2019]", "", cell) if _SPACED.fullmatch(cell) else cell
 
 
 def _has_number(row: _Row) -> bool:

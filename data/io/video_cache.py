@@ -1,17 +1,21 @@
 """Videos and folders of frames, decoded once at the size of a clip and then read from the cache."""
 
 import dataclasses
+import functools
+import hashlib
 import itertools
+import json
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
-from tqdm import tqdm
 
 from foreframe.data.clips import framing
 from foreframe.data.corpus import Corpus, Excerpt, Part
+from foreframe.data.io import encodings, progress
 from foreframe.data.io.cache import MappedArray, cached, cached_json, write_rows
+from foreframe.data.io.scene_cuts import CutFinder
 from foreframe.data.options import DataOptions
 from foreframe.utils.errors import UserError
 
@@ -25,35 +29,27 @@ class Video:
 
     name: str
     files: Sequence[Path]  # A change to any of them renews the cache.
-    frames: Callable[[], Iterator[np.ndarray]]  # Decodes from the start, a frame [H,W,C] at a time.
+    frames: Callable[[], Iterator[np.ndarray]]  # From the start, a frame [H,W,C] at a time. Floats are physical.
     split: str | None = None
     group: str | None = None
     ranges: Sequence[tuple[int, int]] | None = None
+    key: str = ""  # Which of the videos in its files it is, if they hold several.
 
 
-def read_videos(reels: Sequence[Video], options: DataOptions, *, channels: int | None = None) -> Corpus:
-    """A part for each video, cached as frames [T,H,W,C].
+class Decoded(NamedTuple):
+    """A video in the cache, with what was noticed on the way there."""
 
-    Skips what cannot be decoded, with a warning, unless that is everything.
-    """
-    native, own_channels = _probe(reels, options)
-    size, channels = framing.clip_size(options, native), channels or own_channels
-    stored = options.channels if options.channels in (1, 3) else channels
+    video: Video
+    frames: MappedArray  # [T,H,W,C]
+    original: Callable[[], Iterator[np.ndarray]]  # As in `Part`.
+    digest: str  # The same for copies.
+    cuts: list[int]
+    extent: list[float]  # The least and the greatest physical value.
+    gaps: bool
 
-    def load(video: Video) -> Part | UserError:
-        def build(folder: Path) -> None:
-            frames = (framing.fit(frame[None], size, options.fit) for frame in video.frames())
-            converted = (framing.with_channels(frame, stored, name=video.name) for frame in frames)
-            write_rows(folder / "frames.npy", _one_depth(converted))
-
-        def original() -> Iterator[np.ndarray]:
-            return (framing.with_channels(frame[None], stored, name=video.name) for frame in video.frames())
-
-        recipe = ["frames", options.fit, options.fit != "patch" and size, stored, options.strip_width]
-        try:
-            frames = MappedArray(cached(video.files, recipe, build, options) / "frames.npy")
-        except UserError as error:
-            return error
+    def part(self) -> Part:
+        """The whole video as one sequence."""
+        video, frames = self.video, self.frames
         return Part(
             video.name,
             frames.shape[:1],
@@ -61,46 +57,125 @@ def read_videos(reels: Sequence[Video], options: DataOptions, *, channels: int |
             video.split,
             video.group or video.name,
             video.ranges,
-            original=original,
+            original=self.original,
         )
 
-    with ThreadPoolExecutor(4) as pool:
-        loaded = list(tqdm(pool.map(load, reels), "Decoding", len(reels), leave=False, disable=None, delay=1))
-    parts = [part for part in loaded if isinstance(part, Part)]
+
+class _Form(NamedTuple):
+    """What every frame of a data set is brought to."""
+
+    size: framing.Size
+    channels: int
+    physical: bool
+
+
+def read_videos(reels: Sequence[Video], options: DataOptions, *, channels: int | None = None) -> Corpus:
+    """A part for each video, cached as frames [T,H,W,C]."""
+    return decode_videos(reels, options, channels=channels)[0]
+
+
+def decode_videos(
+    videos: Sequence[Video], options: DataOptions, *, channels: int | None = None
+) -> tuple[Corpus, list[Decoded]]:
+    """The corpus, and what lies behind each of its parts.
+
+    Skips what cannot be decoded, with a warning, unless that is everything.
+    """
+    native, own_channels, physical = _probe(videos, options)
+    channels = channels or own_channels
+    stored = options.channels if options.channels in (1, 3) and not physical else channels
+    form = _Form(framing.clip_size(options, native), stored, physical)
+    loaded = progress.in_parallel(functools.partial(_load, form, options), videos)
+    decoded = [one for one in loaded if isinstance(one, Decoded)]
     failures = [error for error in loaded if isinstance(error, UserError)]
-    if not parts:
+    if not decoded:
         raise failures[0]
     notes = [f"Warning: {error}" for error in failures[:_LISTED_FAILURES]]
     if failures:
-        notes.append(f"Warning: skipped {len(failures)} of {len(reels)} videos that could not be read.")
-    return Corpus(parts=parts, size=native, channels=channels, notes=notes)
+        notes.append(f"Warning: skipped {len(failures)} of {len(videos)} videos that could not be read.")
+    if physical:
+        low, high = min(one.extent[0] for one in decoded), max(one.extent[1] for one in decoded)
+        notes += [f"Values {low:g} to {high:g} read as physical values."]
+        notes += encodings.undeclared_code(low, high, name=options.data)
+    corpus = Corpus(
+        parts=[one.part() for one in decoded],
+        kind="field" if physical else "picture",
+        masked=any(one.gaps for one in decoded),
+        size=native,
+        channels=channels,
+        notes=notes,
+    )
+    return corpus, decoded
 
 
-def _probe(videos: Sequence[Video], options: DataOptions) -> tuple[framing.Size, int]:
-    """The size of the first readable sequence, and 3 channels unless the first few are all grey."""
+def _reading(video: Video, options: DataOptions) -> list[object]:
+    return [video.key, options.strip_width, options.axes, options.level, options.missing]
+
+
+def _load(form: _Form, options: DataOptions, video: Video) -> Decoded | UserError:
+    original = functools.partial(_frames, video, form, options)
+    recipe = ["video", options.fit, options.fit != "patch" and form.size, *form[1:], *_reading(video, options)]
+    try:
+        folder = cached(video.files, recipe, functools.partial(_store, video, form, options), options)
+    except UserError as error:
+        return error
+    facts = json.loads((folder / "facts.json").read_bytes())
+    return Decoded(video, MappedArray(folder / "frames.npy"), original, **facts)
+
+
+def _frames(video: Video, form: _Form, options: DataOptions, *, fit: str = "patch") -> Iterator[np.ndarray]:
+    """[1,H,W,C] each, all of the first one's bit depth. They keep their size unless there is a `fit`."""
+    depth = None
+    for frame in video.frames():
+        progress.tick(1)
+        if options.missing is not None:
+            frame = encodings.without(frame, [options.missing])
+        if (frame.dtype.kind == "f") != form.physical:
+            raise UserError(f"{video.name} holds {frame.dtype} values, unlike the files before it.")
+        frame = framing.fit(frame[None], form.size, fit)
+        frame = framing.with_channels(frame, form.channels, name=video.name, picture=not form.physical)
+        depth = frame.dtype if depth is None else depth
+        yield frame if frame.dtype == depth else (framing.to_float(frame) * np.iinfo(depth).max).round().astype(depth)
+
+
+def _store(video: Video, form: _Form, options: DataOptions, folder: Path) -> None:
+    digest, finder, extent, gaps = hashlib.sha256(), CutFinder(), [np.inf, -np.inf], False
+
+    def noticing() -> Iterator[np.ndarray]:
+        nonlocal extent, gaps
+        for frame in _frames(video, form, options, fit=options.fit):
+            digest.update(frame.tobytes())
+            if form.physical:
+                known = frame[np.isfinite(frame)]
+                extent = [float(known.min(initial=extent[0])), float(known.max(initial=extent[1]))]
+                gaps = gaps or known.size < frame.size
+            else:
+                finder.see(frame[0])
+            yield frame
+
+    write_rows(folder / "frames.npy", noticing())
+    facts = {"digest": digest.hexdigest()[:16], "cuts": finder.cuts(), "extent": extent, "gaps": gaps}
+    (folder / "facts.json").write_text(json.dumps(facts))
+
+
+def _probe(videos: Sequence[Video], options: DataOptions) -> tuple[framing.Size, int, bool]:
+    """The size of the first readable sequence, the most channels of the first few, and whether it is physical."""
     failures = []
 
-    def shapes() -> Iterator[list[int]]:
+    def first_frame(video: Video) -> list[object]:
+        frame = next(video.frames())
+        return [*frame.shape, frame.dtype.kind == "f" or options.missing is not None]
+
+    def forms() -> Iterator[list[int]]:
         for video in videos:
             try:
-                recipe = ["shape", options.strip_width]
-                yield cached_json(video.files, recipe, lambda: next(video.frames()).shape, options)  # noqa: B023
+                recipe = ["first frame", *_reading(video, options)]
+                yield cached_json(video.files, recipe, functools.partial(first_frame, video), options)
             except UserError as error:
                 failures.append(error)
 
-    found = list(itertools.islice(shapes(), _PROBES))
+    found = list(itertools.islice(forms(), _PROBES))
     if not found:
         others = f" The other {len(videos) - 1} cannot be read either." if len(videos) > 1 else ""
         raise UserError(f"{failures[0]}{others}")
-    return (found[0][0], found[0][1]), max(shape[2] for shape in found)
-
-
-def _one_depth(frames: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
-    """Gives every frame the bit depth of the first."""
-    depth = None
-    for frame in frames:
-        depth = frame.dtype if depth is None else depth
-        if frame.dtype == depth:
-            yield frame
-        else:
-            yield (framing.to_float(frame) * np.iinfo(depth).max).round().astype(depth)
+    return (found[0][0], found[0][1]), max(form[2] for form in found), bool(found[0][3])

@@ -23,6 +23,7 @@ FACTS = [
     ("cotgan_flat", "flat_records", (16, 64, 64, 3), [141.7, 124.3, 124.1]),
     ("gqn/mazes", "gqn", (300, 84, 84, 3), [113.0, 124.1, 100.6]),
     ("gqn/shepard_metzler_5_parts", "gqn", (15, 64, 64, 3), [140.7, 124.2, 122.6]),
+    ("microscopy", "videos", (5, 201, 199, 1), [1012.08 / 257]),
     ("rlds", "rlds", (10, 64, 64, 3), [122.5, 122.2, 114.2]),
 ]
 
@@ -42,6 +43,10 @@ def test_pictures(cli, samples, path, dataset, shape, mean):
     [
         ("radar_knmi", (24, 765, 700, 1), 398_271, [0.03604]),
         ("deepsd/ppt_004_008/test_2015.tfrecords", (16, 40, 60, 1), 544, [0.03152]),
+        ("netcdf/A1B_north_america.nc", (240, 37, 49, 1), 0, [286.478]),
+        ("netcdf/ostia_monthly.nc", (54, 18, 432, 1), 2055, [300.808]),
+        ("netcdf/bom_c10", (144, 512, 512, 1), 0, [0.1649]),
+        ("odim/rmi", (39, 700, 700, 1), 161_991, [0.1832]),
         ("flo/0000000-gt.flo", (1, 384, 512, 2), 0, [-1.045, -1.914]),
     ],
 )
@@ -60,6 +65,9 @@ def test_fields(cli, samples, path, shape, missing, mean):
         ("tf_agents/antmaze-medium-play-v0_0.tfrecord", 11, 18, 29),
         ("tf_agents/camera_jpeg.tfrecord", 2, 17, 3),
         ("tf_agents/camera_raw.tfrecord", 2, 17, 3),
+        ("lerobot/g1", 3, 393 + 343 + 357, 3),
+        ("lerobot/gr00t_picknplace", 5, 2096, 3),
+        ("lerobot/open_50", 2, 429 + 395, 3),
         ("learning_to_simulate", 2, 2002, 3),
         ("deepsd/ppt_004_008/train_2014.tfrecords", 2, 24, 1),
     ],
@@ -68,6 +76,22 @@ def test_sequences(samples, path, sequences, frames, channels):
     found = source(samples / path)
 
     assert (len(found.stated), found.stated["stop"].sum(), found.layout.channels) == (sequences, frames, channels)
+
+
+@pytest.mark.slow
+def test_pusht_has_its_episodes_and_actions(samples):
+    found = source(samples / "pusht", conditioned=True)
+    (part,) = found.corpus.parts
+
+    first = part.read(0, np.arange(161))
+
+    assert (len(part.lengths), np.cumsum(part.lengths)[:3].tolist()) == (206, [161, 279, 420])
+    assert first.vectors[0].tolist() == [233, 71]
+    assert first.frames.mean((0, 1, 2)) == pytest.approx([248.1, 250.3, 249.6], abs=0.1)
+
+
+def test_bikes_has_five_cuts(samples):
+    assert source(samples / "video/bikes.mp4").stated["start"].tolist() == [0, 30, 76, 137, 187, 242]
 
 
 def test_kth_ranges_and_persons(samples):

@@ -1,9 +1,11 @@
+import datetime
+
 import numpy as np
 import pytest
 
 from foreframe.data.io import tables
 from foreframe.utils.errors import UserError
-from tests.making import first_clip, source
+from tests.making import SMALL, first_clip, source
 
 TABLE = "time,a,b\n0,1.5,10\n1,,20\n2,-3.25,30\n3,4,40\n"
 
@@ -77,3 +79,66 @@ def test_a_table_past_the_limit_is_refused_unread(tmp_path):
 
     with pytest.raises(UserError, match="limit of 200 MB"):
         source(tmp_path / "a.csv")
+
+
+def day(number, form="%Y-%m-%d"):
+    return (datetime.datetime(2019, 12, 30) + datetime.timedelta(number)).strftime(form)
+
+
+def sequences_of(path, lines, **options):
+    path.write_text("\n".join(lines))
+    found = source(path, **options)
+    found.corpus.require_certain()
+    (part,) = found.corpus.parts
+    return [part.read(n, np.arange(length)).frames[:, 0, 0, -1].tolist() for n, length in enumerate(part.lengths)]
+
+
+ROWS = list(range(20))
+HALVES, ALTERNATE = [ROWS[:10], ROWS[10:]], [ROWS[::2], ROWS[1::2]]
+
+
+@pytest.mark.parametrize(
+    ("lines", "expected"),
+    [
+        (["date,v", *(f"{day(n)},{n}" for n in reversed(ROWS))], [ROWS]),
+        (["when,v", *(f"{day(n, '%d/%m/%Y')},{n}" for n in ROWS[5:] + ROWS[:5])], [ROWS]),
+        (["Day,v", *(f"{day(n, '%m/%d/%y')},{n}" for n in reversed(ROWS))], [ROWS]),
+        (["date,v", *(f"{day(n, '%Y%m%d')},{n}" for n in ROWS)], [ROWS]),
+        (["Date,Time,v", *(f"{day(n // 4)},{6 * (n % 4):02}:00,{n}" for n in reversed(ROWS))], [ROWS]),
+        (["year,month,v", *(f"{2000 + n // 12},{n % 12 + 1},{n}" for n in reversed(ROWS))], [ROWS]),
+        (["date,v", *(f"{day(n + 2 * (n // 5))},{n}" for n in ROWS)], [ROWS]),
+        (["date,v", *(f"{day(n + 300 * (n > 9))},{n}" for n in ROWS)], HALVES),
+        (["t,v", *(f"{n % 10 / 10},{n}" for n in ROWS)], HALVES),
+        (["date,station,v", *(f"{day(n // 2)},{'AB'[n % 2]},{n}" for n in ROWS)], ALTERNATE),
+        (["date,code,v", *(f"{day(n // 2)},{260 + n % 2},{n}" for n in ROWS)], ALTERNATE),
+        (["date,v", *(f"{day(n)},{n}" for n in ROWS), "Total,190", "Mean,9.5"], [ROWS]),
+        (["date;v", *(f"{day(n)};1\u202f{200 + n},5" for n in ROWS)], [[1200.5 + n for n in ROWS]]),
+    ],
+    ids=lambda value: value[1] if isinstance(value[0], str) else "",
+)
+def test_rows_follow_their_time_and_group_columns(tmp_path, lines, expected):
+    assert sequences_of(tmp_path / "a.csv", lines) == expected
+
+
+def test_times_that_repeat_for_no_reason_need_a_flag(tmp_path):
+    lines = ["date,v", *(f"{day(n // 2)},{n}" for n in ROWS)]
+
+    with pytest.raises(UserError, match="--time_column=none"):
+        sequences_of(tmp_path / "a.csv", lines)
+    assert sequences_of(tmp_path / "a.csv", lines, time_column="none") == [ROWS]
+
+
+def test_columns_are_matched_by_name_in_predict_and_compare(cli, tmp_path):
+    values = np.random.default_rng(0).normal([0, 1000], 1, (80, 2)).round(2)
+    for name, header, order in (("ab", "a,b", [0, 1]), ("ba", "b,a", [1, 0]), ("ac", "c,a", [1, 0])):
+        np.savetxt(f"{name}.csv", values[:, order], "%g", ",", header=header, comments="")
+        cli(f"--data={name}.csv", f"--run={name}", *SMALL, "--steps=1")
+    np.savetxt("plain.csv", values, "%g", ",")
+
+    for name in ("ab", "ba", "plain"):
+        cli("predict", "--run=ab", f"--input={name}.csv", f"--output={name}.npy")
+        np.testing.assert_array_equal(np.load(f"{name}.npy"), np.load("ab.npy"))
+    cli("predict", "--run=ab", "--input=ac.csv", "--output=x.npy", error="has no column 'b'")
+    cli("compare", "ab", "ac", error="ac predicts c, a")
+    (row,) = [line for line in cli("compare", "ab", "ba").out.splitlines() if line.startswith("ba (step")]
+    assert float(row.split()[3]) < 100

@@ -17,7 +17,7 @@ def as_bytes(clip):
 
 def test_a_clip_from_frame_137_equals_those_frames_of_a_full_decode(tmp_path):
     path = video(tmp_path / "a [1] %03d видео 雨.mp4", noise(160, 32, 48, 3) // 64 + numbered(160, 32, 48) // 2, "mp4v")
-    found = source(path, stride=3)
+    found = source(path, stride=3, split_cuts=False)
 
     clip = found.clips(found.windows("all", every_frame=True), [137])
 
@@ -78,7 +78,7 @@ def test_a_video_is_decoded_once_and_again_when_it_changes(tmp_path, monkeypatch
     path = video(tmp_path / "data" / "a.avi", numbered(8))
     source(path.parent, cache_dir=str(tmp_path / "cache"))
     with monkeypatch.context() as patch:
-        patch.delattr("cv2.VideoCapture")
+        patch.delattr("av.open")
         assert as_bytes(first_clip(source(path.parent, cache_dir=str(tmp_path / "cache"))))[1, 0, 0, 0] == 5
 
     video(path, numbered(9, start=10))

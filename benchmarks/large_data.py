@@ -1,0 +1,102 @@
+"""Training on data that is large in count or in bytes, through the real command.
+
+    python -m benchmarks.large_data [videos] [netcdf] [hdr]
+
+It writes its own files, 10 GB of them for `netcdf`, into the temporary folder.
+"""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import av
+import netCDF4
+import numpy as np
+
+from benchmarks.timing import MAIN, against, finish, seconds
+from foreframe.data.io.decoding import video_frames
+
+_VIDEOS, _DIFFERENT = 20_000, 200
+_FILES, _TIMES, _SIDE = 10, 250, 1000  # 10 GB of float32.
+
+
+def _train(folder: Path, *flags: str) -> tuple[float, float]:
+    """The seconds until the line that names the model, after which the first step begins, and the peak memory in GB."""
+    command = [*MAIN, f"--data={folder / 'data'}", f"--cache_dir={folder / 'cache'}", f"--run={folder / 'run'}", *flags]
+    began, ready = time.monotonic(), np.nan
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, text=True, env=os.environ | {"PYTHONUNBUFFERED": "1"}
+    ) as job:
+        for line in job.stdout or ():
+            if line.startswith("Model:"):
+                ready = time.monotonic() - began
+        _, status, usage = os.wait4(job.pid, 0)
+    if status:
+        sys.exit(f"Training failed: {' '.join(command)}")
+    return ready, usage.ru_maxrss * 1024 / 1e9
+
+
+def _encode(path: Path, frames: np.ndarray, pixels: str = "yuv420p", **colours: int) -> None:
+    with av.open(str(path), "w") as container:
+        stream = container.add_stream("libx264", 25, width=frames.shape[2], height=frames.shape[1], pix_fmt=pixels)
+        for name, value in colours.items():
+            setattr(stream.codec_context, name, value)
+        for frame in [*(av.VideoFrame.from_ndarray(one, "rgb24") for one in frames), None]:
+            container.mux(stream.encode(frame))
+
+
+def _drifting(count: int, seed: int) -> np.ndarray:
+    blocks = np.random.default_rng(seed).integers(256, size=(8, 8, 3), dtype="uint8").repeat(8, 0).repeat(8, 1)
+    return np.stack([np.roll(blocks, time, axis=1) for time in range(count)])
+
+
+def videos(folder: Path) -> None:
+    """H.264 files of 16 frames at 64x64. Each is decoded, although only some differ."""
+    for number in range(_VIDEOS):
+        path = folder / "data" / f"{number}.mp4"
+        if number < _DIFFERENT:
+            _encode(path, _drifting(16, number))
+        else:
+            path.write_bytes(path.with_stem(str(number % _DIFFERENT)).read_bytes())
+    against(f"{_VIDEOS:,} videos: seconds to the first step", _train(folder, "--steps=1")[0], at_most=120)
+    against("The same, on a second start", _train(folder, "--steps=2")[0], at_most=15)
+
+
+def netcdf(folder: Path) -> None:
+    """The default model for 200 steps, with its pictures and closing scores of whole frames."""
+    field = np.random.default_rng(0).normal(280, 5, (_SIDE, _SIDE)).astype("float32")
+    for number in range(_FILES):
+        with netCDF4.Dataset(folder / "data" / f"{number}.nc", "w") as file:
+            for name, size in (("time", _TIMES), ("y", _SIDE), ("x", _SIDE)):
+                file.createDimension(name, size)
+            clock, values = (
+                file.createVariable("time", "i4", "time"),
+                file.createVariable("t", "f4", ("time", "y", "x")),
+            )
+            clock.units, clock[:] = "hours since 2020-01-01", number * _TIMES + np.arange(_TIMES)
+            for step in range(_TIMES):
+                values[step] = np.roll(field, number * _TIMES + step, axis=1)
+    against("10 GB of NetCDF: peak memory of training, GB", _train(folder, "--steps=200")[1], at_most=2)
+
+
+def hdr(folder: Path) -> None:
+    """10 bits, with BT.2020's colours and the PQ curve."""
+    _encode(path := folder / "hdr.mp4", _drifting(24, 0), "yuv420p10le", color_primaries=9, color_trc=16, colorspace=9)
+    against(
+        "24 small HDR frames: seconds", seconds(lambda: list(video_frames(path)), repeats=1, warm=False), at_most=0.5
+    )
+
+
+CASES = {"videos": videos, "netcdf": netcdf, "hdr": hdr}
+
+if __name__ == "__main__":
+    if not set(sys.argv[1:]) <= CASES.keys():
+        sys.exit(__doc__)
+    for name in sys.argv[1:] or CASES:
+        with tempfile.TemporaryDirectory() as scratch:
+            Path(scratch, "data").mkdir()
+            CASES[name](Path(scratch))
+    finish()

@@ -1,0 +1,53 @@
+"""From stored numbers to what they stand for: scale, offset and the codes of missing cells, as CF states them."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+_BY_XARRAY = ("scale_factor", "add_offset", "_FillValue", "_Unsigned")
+STATED = (*_BY_XARRAY, "missing_value", "valid_range", "valid_min", "valid_max")
+_NEVER_WRITTEN = 9.9692099683868690e36  # What NetCDF puts in a cell of floats that got no value.
+_USUAL_CODES = (-2147483648, -99999, -32768, -32767, -9999.9, -9999, -999.9, -999, 9999, 32767, 65535, 99999)
+_BEYOND_MEASURE = 1e19
+
+
+def decoded(stored: np.ndarray, attributes: Mapping[str, Any], missing: float | None = None) -> np.ndarray:
+    """float32, and NaN where missing. `missing` is a further code, in stored or in decoded units."""
+    import xarray
+
+    known = {name: np.ravel(attributes[name])[0] for name in _BY_XARRAY if name in attributes}
+    variable = xarray.Variable(("cell",), stored.ravel(), known)
+    values = xarray.decode_cf(xarray.Dataset({"v": variable}))["v"].values.reshape(stored.shape)
+    further = [] if missing is None else [missing]
+    unknown = _is_code(stored, [*np.ravel(attributes.get("missing_value", [])), _NEVER_WRITTEN, *further])
+    # xarray leaves the valid range alone. CF gives it in stored units, but some files give it as decoded floats.
+    low, high = attributes.get("valid_range", (attributes.get("valid_min"), attributes.get("valid_max")))
+    for limit, beyond in ((low, np.less), (high, np.greater)):
+        if limit is not None and "_Unsigned" not in known:
+            limit = np.ravel(limit)[0]
+            unknown |= beyond(values if limit.dtype.kind == "f" and stored.dtype.kind != "f" else stored, limit)
+    return without(np.where(unknown, np.nan, values), further)
+
+
+def without(values: np.ndarray, codes: Iterable[float]) -> np.ndarray:
+    """float32, with NaN in place of these codes."""
+    return np.where(_is_code(values, codes), np.float32("nan"), values).astype("float32")
+
+
+def _is_code(values: np.ndarray, codes: Iterable[float]) -> np.ndarray:
+    """Floats are compared as float32, in which a code such as 1e20 or -999.9 is often stored."""
+    kind = "float32" if values.dtype.kind == "f" else "float64"
+    with np.errstate(over="ignore"):
+        return np.isin(values.astype(kind, copy=False), np.array(list(codes), "float64").astype(kind))
+
+
+def undeclared_code(low: float, high: float, *, name: object) -> list[str]:
+    """A warning, if the least or greatest physical value is one that usually stands for a missing one."""
+    codes = np.float32(_USUAL_CODES)
+    return [
+        f"Warning: {name} holds {value:.7g}, which is often a code for no measurement. "
+        f"If it is, pass --missing={value:.9g}."
+        for value in sorted({low, high})
+        if np.float32(value) in codes or _BEYOND_MEASURE < abs(value) < np.inf
+    ]

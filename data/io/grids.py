@@ -1,0 +1,160 @@
+"""What one NetCDF file or Zarr store says of itself, through xarray: variables, dimensions, times and grid."""
+
+import contextlib
+import re
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from foreframe.data.io.array_files import refuse_pickles
+from foreframe.data.io.timeline import EPOCH
+from foreframe.utils.errors import UserError
+
+_LOCK = threading.RLock()  # The NetCDF library must not be entered by two threads.
+_NAMES = {
+    "T": r"(valid_?|x)?times?(_counter)?|t|dates?|days?|months?|years?|frames?",
+    "Y": r"y|r?lat(itude)?|nav_lat|south_north|northing|rows?|n?j|ny",
+    "X": r"x|r?lon(gitude)?|nav_lon|west_east|easting|col(umn)?s?|n?i|nx",
+    "N": r"(ensemble|member|number|realization|sample|trajectory|episode|simulation|run|batch|sequence)s?(_id)?",
+}
+_STANDARD_NAMES = {"T": "time", "Y": "(grid_)?latitude|projection_y.*", "X": "(grid_)?longitude|projection_x.*"}
+_CALENDARS = {"gregorian": "standard", "365_day": "noleap", "366_day": "all_leap"}
+_MOST_LEVELS = 1000
+
+
+class Variable(NamedTuple):
+    """A variable that holds maps."""
+
+    roles: dict[str, str]  # Of each dimension: T, Y, X, N for separate sequences, or L for a level.
+    sizes: dict[str, int]
+    levels: dict[str, list[str]]  # The values of each L.
+    units: str
+    times: list[float] | None  # With a `calendar`, in seconds since `EPOCH`.
+    calendar: str | None
+    corners: list[float]  # The first and last coordinates of Y and X, which tell grids apart.
+
+    def dimension(self, role: str) -> str | None:
+        """The name of the dimension in this role."""
+        return next((name for name in self.roles if self.roles[name] == role), None)
+
+    def size(self, role: str) -> int:
+        """Its length, or 1 if there is none."""
+        return self.sizes.get(self.dimension(role) or "", 1)
+
+
+@contextlib.contextmanager
+def entered(path: Path) -> Iterator[None]:
+    """Held around every use of a dataset. It turns the libraries' errors into one that names the file."""
+    with _LOCK:
+        try:
+            yield
+        except UserError:
+            raise
+        except (OSError, RuntimeError, ValueError, KeyError) as error:
+            raise UserError(f"{path} is empty, truncated, corrupt or not NetCDF or Zarr ({error}).") from None
+
+
+def open_dataset(path: Path) -> Any:
+    """Lazily, and with values and times as stored."""
+    import xarray
+
+    as_stored: Any = {"mask_and_scale": False, "decode_times": False, "decode_timedelta": False, "cache": False}
+    if path.is_dir():
+        refuse_pickles(path)
+        return xarray.open_dataset(path, engine="zarr", consolidated=False, **as_stored)
+    return xarray.open_dataset(path, engine="netcdf4", **as_stored)
+
+
+def variables_of(path: Path) -> dict[str, Variable]:
+    """Those with two dimensions that may be the sides of a map."""
+    with entered(path), open_dataset(path) as dataset:
+        # The library reads the missing end of a NetCDF 3 file as zeros.
+        if path.is_file() and path.stat().st_size < dataset.nbytes and _is_uncompressed(path):
+            raise UserError(f"{path} is truncated: it is smaller than its variables.")
+        bounds = {one.attrs.get(key) for one in dataset.variables.values() for key in ("bounds", "climatology")}
+        maps = [name for name, one in dataset.data_vars.items() if name not in bounds and one.dtype.kind in "biuf"]
+        found = {str(name): _variable(dataset, dataset[name]) for name in maps}
+    return {name: variable for name, variable in found.items() if variable}
+
+
+def _is_uncompressed(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(3) == b"CDF"
+
+
+def _role(name: str, attributes: dict[str, Any]) -> str:
+    if attributes.get("axis") in ("T", "Y", "X"):
+        return attributes["axis"]
+    for patterns, text in ((_STANDARD_NAMES, str(attributes.get("standard_name"))), (_NAMES, name.lower())):
+        for role, pattern in patterns.items():
+            if re.fullmatch(pattern, text):
+                return role
+    return "T" if " since " in str(attributes.get("units")) else "L"
+
+
+def _variable(dataset: Any, array: Any) -> Variable | None:
+    roles = {str(name): _role(str(name), dataset[name].attrs) for name in array.dims}
+    # A role is had once, by the longest dimension that claims it.
+    for role in "TYXN":
+        for name in sorted((name for name in roles if roles[name] == role), key=array.sizes.get)[:-1]:
+            roles[name] = "L"
+    # Unnamed sides are the last two dimensions, as CF recommends.
+    if not {"Y", "X"} & set(roles.values()):
+        roles |= dict(zip([name for name in roles if roles[name] == "L"][:-3:-1], "XY", strict=False))
+    names = {role: name for name, role in roles.items()}
+    if not {"Y", "X"} <= names.keys():
+        return None
+    levels = {name: dataset[name].values[:_MOST_LEVELS] for name in roles if roles[name] == "L"}
+    return Variable(
+        roles,
+        {name: array.sizes[name] for name in roles},
+        {name: [f"{v:g}" if values.dtype.kind == "f" else str(v) for v in values] for name, values in levels.items()},
+        str(array.attrs.get("units", "")),
+        *_times(dataset, names.get("T")),
+        [float(np.float32(dataset[names[role]].values[end])) for role in "YX" for end in (0, -1)],
+    )
+
+
+def _times(dataset: Any, dimension: str | None) -> tuple[list[float] | None, str | None]:
+    """Along a dimension or, without one, the single time of the file."""
+    import cftime
+
+    along = (dimension,) if dimension else ()
+    clocks = {
+        str(name): one for name, one in dataset.variables.items() if one.dims == along and one.dtype.kind in "iuf"
+    }
+    clocks = {name: one for name, one in clocks.items() if _role(name, one.attrs) == "T"}
+    if not clocks:
+        return None, None
+    # Beside the time for which a map holds there may be that of its forecast's start.
+    name = max(clocks, key=lambda n: ("valid" in n, clocks[n].attrs.get("standard_name") == "time", n == dimension))
+    values, units = np.ravel(clocks[name].values), str(clocks[name].attrs.get("units"))
+    calendar = str(clocks[name].attrs.get("calendar", "standard")).lower()
+    calendar = _CALENDARS.get(calendar, calendar)
+    if units.startswith("nanoseconds"):
+        values, units = values // 1000, units.replace("nano", "micro")
+    # Months and years have no fixed length, so they stay plain numbers.
+    if " since " not in units or units.startswith(("month", "year")) or not len(values):
+        return values.astype("float64").tolist(), None
+    return np.float64(cftime.date2num(cftime.num2date(values, units, calendar), EPOCH, calendar)).tolist(), calendar
+
+
+def grid_of(path: Path, name: str, variable: Variable) -> dict[str, Any]:
+    """The coordinates of a variable's rows and columns, and its projection, for `Corpus.grid`."""
+    with entered(path), open_dataset(path) as dataset:
+        axes = {}
+        for role, plain, geographic in (("Y", "y", "lat"), ("X", "x", "lon")):
+            if (dimension := variable.dimension(role)) in dataset.variables:
+                axis = dataset[dimension]
+                in_degrees = str(dimension).lower().startswith(geographic)
+                axes[geographic if in_degrees else plain] = {
+                    "dimension": dimension,
+                    "units": str(axis.attrs.get("units", "")),
+                    "values": axis.values.astype("float64").tolist(),
+                }
+        mapping = dataset.variables.get(dataset[name].attrs.get("grid_mapping"))
+        projection = {key: np.asarray(value).tolist() for key, value in getattr(mapping, "attrs", {}).items()}
+    return {"axes": axes, "projection": {key: value for key, value in projection.items() if not key.startswith("_")}}

@@ -1,0 +1,35 @@
+"""Where a video jumps from one shot to another. Fades, wipes and flashes are no cuts."""
+
+import cv2
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from foreframe.data.clips.framing import to_float
+
+_SIDE = 16  # Frames are compared at this size, at which ordinary motion changes little.
+_LEAST_CHANGE = 0.08  # The mean absolute one, where white is 1.
+_STANDS_OUT = 2.0  # Times the largest change among the neighbours.
+_NEIGHBOURS = 4  # On each side. Animations repeat a frame a few times.
+
+
+class CutFinder:
+    """Sees the frames of a video in order."""
+
+    def __init__(self) -> None:
+        self._changes: list[float] = []
+        self._last: np.ndarray | None = None
+
+    def see(self, frame: np.ndarray) -> None:
+        """A picture [H,W,C]."""
+        small = to_float(cv2.resize(frame, (_SIDE, _SIDE), interpolation=cv2.INTER_AREA))
+        self._changes.append(0.0 if self._last is None else cv2.norm(small, self._last, cv2.NORM_L1) / small.size)
+        self._last = small
+
+    def cuts(self) -> list[int]:
+        """The first frame of each shot but the first."""
+        changes = np.array(self._changes)
+        if len(changes) <= _NEIGHBOURS:
+            return []
+        around = sliding_window_view(np.pad(changes, _NEIGHBOURS), 2 * _NEIGHBOURS + 1)
+        usual = np.delete(around, _NEIGHBOURS, axis=1).max(axis=1)
+        return np.flatnonzero((changes >= _LEAST_CHANGE) & (changes >= _STANDS_OUT * usual)).tolist()
