@@ -38,6 +38,7 @@ def main(folder: Path) -> None:
             "--data=pushes.npz",
             f"--context={_CONTEXT}",
             f"--horizon={_LENGTH - _CONTEXT}",
+            "--model=warp",
             "--steps=400",
             f"--{name}",
             f"--run={name}",

@@ -4,7 +4,7 @@
 
 It checks smoothing, distances and Sinkhorn against float64. Then it trains the published and the general model
 from a file on disk, through the real loader and loop, beside the same networks in stock Keras layers. On a CPU
-the models are made smaller, and no target applies.
+the published model is tiny, the general one is that of `--preset=video`, and no target applies.
 """
 
 import argparse
@@ -57,19 +57,20 @@ def _stock_published(config: Config, clip: Clip) -> Callable[[], Any]:
     return lambda: step(frames, noise, noise)[-1]
 
 
+def _stock_general(config: Config, clip: Clip) -> Callable[[], Any]:
+    from benchmarks import plain_general
+
+    model = config.settings.model
+    return plain_general.trainer(
+        clip.frames, context=config.layout.context, unit=model.g_filter_size, noise=model.z_channels
+    )
+
+
+_TINY = {"g_filter_size": 1, "d_filter_size": 1, "batch_size": 2, "context": 2, "horizon": 2, "height": 16, "width": 16}
 CASES = {
-    "Published model": Case(
-        {"preset": "kth"},
-        {
-            "g_filter_size": 2,
-            "d_filter_size": 2,
-            "batch_size": 2,
-            "context": 3,
-            "horizon": 3,
-            "height": 32,
-            "width": 32,
-        },
-        _stock_published,
+    "Published model": Case({"preset": "kth"}, _TINY, _stock_published),
+    "General model": Case(
+        {"preset": "video_gpu", "context": 4, "horizon": 10}, {"g_filter_size": 8, "batch_size": 4}, _stock_general
     ),
 }
 
@@ -77,6 +78,7 @@ CASES = {
 def measure(name: str, case: Case, *, folder: Path, on_cpu: bool, rate: float) -> None:
     """Prints one model's figures. `rate` is the device's, in operations a second."""
     from benchmarks import arithmetic
+    from foreframe.models.forecast import Forecaster
     from foreframe.models.learner import Learner
 
     source, config = _open(case.flags | (case.smaller if on_cpu else {}), folder)
@@ -103,6 +105,12 @@ def measure(name: str, case: Case, *, folder: Path, on_cpu: bool, rate: float) -
     print(f"  Step {1e3 * ours:.4g} ms, and {1e3 * theirs:.4g} ms in stock layers: {theirs / ours:.2f} times as fast")
     print(f"  {operations / 1e9:.4g} GFLOP a step, {operations / ours / rate:.0%} of the matrix-product rate")
     print(f"  {outcome.input_share:.1%} of the time waiting for input", flush=True)
+    if name == "General model":
+        forecaster, frames = Forecaster(learner.generator, config.scaling), 100
+        took = seconds(
+            lambda: forecaster(clip.apply(lambda part: part[:1]), [0], horizon=frames, samples=1, seed=1), repeats=2
+        )
+        print(f"  One forecast draws {frames / took:.0f} frames a second", flush=True)
     if not on_cpu:
         against(f"{name}: times the stock layers", theirs / ours, at_least=2)
         against(f"{name}: share of the time waiting", outcome.input_share, at_most=0.05)

@@ -39,6 +39,6 @@ def draw(run: Trained) -> None:
 if __name__ == "__main__":
     if len(sys.argv) != 2:
         sys.exit(__doc__)
-    subprocess.run([*MAIN, _RUN, f"--data={sys.argv[1]}", "--save_every=500"], check=True)
+    subprocess.run([*MAIN, _RUN, f"--data={sys.argv[1]}", "--model=warp", "--save_every=500"], check=True)
     subprocess.run([*MAIN, "evaluate", _RUN, "--samples=1", "--thresholds=0.05,0.2"], check=True)
     draw(Trained(main.parse(["evaluate", _RUN])))

@@ -4,8 +4,7 @@
 
 SAMPLES holds `mnist/t10k-images-idx3-ubyte.gz` and `kth/`. Runs and their pictures are kept in
 trained/quality, under a hash of the source, so the command can be stopped and given again.
- Studies that choose between designs are
-scored on validation clips, and only finished recipes on test clips.
+Studies that choose between designs are scored on validation clips, and only finished recipes on test clips.
 """
 
 import json
@@ -43,7 +42,7 @@ def _steps(count: int) -> str:
 STUDIES = {
     "recipes": Study(
         {
-            "quickstart": "",
+            "first quickstart": "--objective=cot",
             "moving_mnist_cpu": f"--preset=moving_mnist_cpu {_MNIST}",
             "kth_cpu": "--preset=kth_cpu --data={samples}/kth",
             "ensemble": _TURNING,

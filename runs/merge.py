@@ -19,7 +19,7 @@ from foreframe.data.survey import recognise
 from foreframe.models import GENERATORS, OBJECTIVES
 from foreframe.models.options import LossOptions
 from foreframe.runs.folder import Config
-from foreframe.runs.presets import BY_KIND, GENERAL, PRESETS
+from foreframe.runs.presets import BY_KIND, FIRST_QUICKSTART, GENERAL, PRESETS, batch_for
 from foreframe.runs.request import Request, declared_groups
 from foreframe.runs.settings import FIELDS, FORMAT_FLAGS, MAY_CHANGE, READING, LaunchOptions, RunOptions, Settings
 from foreframe.utils.clip import Layout
@@ -50,6 +50,8 @@ def chosen(flags: Mapping[str, Any]) -> dict[str, Any]:
         require_named(base | dict(flags), flags, folder=flags["init_from"])
     else:
         base = {} if names_data else {**PRESETS["quickstart"], "preset": "quickstart"}
+    if flags.get("preset", base.get("preset")) == "quickstart" and "init_from" not in flags and not _is_general(flags):
+        base = FIRST_QUICKSTART | {"preset": "quickstart"}
     if "data" in flags and os.path.exists(flags["data"]):
         base.pop("dataset", None)
     if "digits" in flags and "init_from" not in flags:
@@ -63,20 +65,25 @@ def with_recipe(values: Mapping[str, Any], kind: str) -> dict[str, Any]:
 
 
 def _recipe(values: Mapping[str, Any], kind: str) -> dict[str, Any]:
-    """Pictures get the general model, unless another model or, without a model, another objective is named."""
-    if "model" in values:
-        general = values["model"] == GENERAL["model"]
-    elif "objective" in values:
-        general = GENERAL["objective"] in LossOptions.pick(values).terms
-    else:
-        general = kind == "picture"
-    return GENERAL if general else BY_KIND[kind]
+    return GENERAL if _is_general(values, unnamed=kind != "series") else BY_KIND[kind]
+
+
+def _is_general(flags: Mapping[str, Any], *, unnamed: bool = True) -> bool:
+    """Whether the general model is meant. The model says so, or else the objective, or else their own flags."""
+    if "model" in flags:
+        return flags["model"] == GENERAL["model"]
+    if "objective" in flags:
+        return GENERAL["objective"] in LossOptions.pick(flags).terms
+    needs = {setting for name in flags.keys() & FIELDS.keys() for setting in FIELDS[name].metadata["needs"]}
+    return unnamed and not needs & {"model", "objective"}
 
 
 def complete(values: Mapping[str, Any], layout: Layout) -> Settings:
     """The settings of a new run, once its data has been opened."""
     values = with_recipe(values, layout.kind) | {"height": layout.height, "width": layout.width}
     values["channels"] = layout.channels
+    if values.get("batch_size", 0) is None:
+        values["batch_size"] = batch_for(layout.height, layout.width)
     # A component's own defaults are stored too, so that changing them later leaves this run alone.
     own = {name: value for group in declared_groups(values) for name, value in vars(group.pick(values)).items()}
     return Settings.pick({name: value for name, value in values.items() if name in FIELDS} | own)

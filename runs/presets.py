@@ -28,19 +28,27 @@ _PUBLISHED = _clips(5, 10, 64, 3) | {
 _PROTOCOL = _PUBLISHED | {"kernel": "3d", "batch_size": 8}
 
 
-def _general(steps: int) -> Preset:
-    """The general model's recipe, which is the same for any data."""
-    model = {"model": "latent_flow", "z_channels": 8, "objective": "patch_energy", "batch_size": 4}
+def _general(steps: int, lr: float = 2e-3) -> Preset:
+    """The general model's recipe, which is the same for any data. `batch_for` gives its batch size."""
+    model = {"model": "latent_flow", "z_channels": 8, "objective": "patch_energy", "batch_size": None}
     optimiser = {"muon": True, "clip_norm": 1.0, "lr_cosine": True, "lr_decay_rate": 0.02}
-    return model | _plan(steps, lr=2e-3) | optimiser | {"save_every": steps // 5}
+    return model | _plan(steps, lr) | optimiser | {"save_every": min(steps // 4, 2000)}
+
+
+def batch_for(height: int, width: int) -> int:
+    """About as many pixels as 4 clips of 64x64 have, so that a step takes as long."""
+    return 4 if height * width > 2048 else 8 if height * width > 1024 else 16
+
+
+_DIGIT = _clips(5, 5, 32) | _annealed(1.5, half_life=300) | {"dataset": "digits"}
+# What `quickstart` stands for in a command that names an older model or objective, or one of their flags.
+FIRST_QUICKSTART = _DIGIT | _plan(2000) | {"model": "sprites", "objects": 1, "objective": "cot", "scaling_coef": 2.0}
 
 
 PRESETS: dict[str, Preset] = {
     "video": _general(12_000),
-    "quickstart": _clips(5, 5, 32)
-    | _plan(2000)
-    | _annealed(1.5, half_life=300)
-    | {"dataset": "digits", "model": "sprites", "objects": 1, "objective": "cot", "scaling_coef": 2.0},
+    "video_gpu": _general(100_000, lr=1e-3) | {"g_filter_size": 48, "batch_size": 32, "warmup": 500},
+    "quickstart": _DIGIT | _general(2000),
     "kccot": _PUBLISHED,
     "moving_mnist": _PROTOCOL | _clips(10, 10, 64, 1) | {"dataset": "moving_mnist"},
     "kth": _PROTOCOL | _clips(10, 10, 64, 1) | {"dataset": "kth"},
@@ -61,7 +69,7 @@ PRESETS: dict[str, Preset] = {
 
 GENERAL = _general(3000)
 
-# Without a preset, by the kind of data, wherever `merge.with_recipe` does not take `GENERAL`.
+# Without a preset, for series and for commands that name an older model or objective.
 _FRAMES = _plan(1500) | {"objective": "mse"}
 BY_KIND: dict[str, Preset] = {
     "picture": _FRAMES,

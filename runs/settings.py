@@ -26,7 +26,13 @@ class RunOptions(Options):
     steps: int = option(
         1000, "Train to this step. Raise it to extend a finished run.", low=1, high=2**31 - 2, free=True
     )
-    batch_size: int = option(8, "Clips at a time, over all devices.", low=1, high=4096, jobs=_DRAWING)
+    batch_size: int = option(
+        8,
+        "Clips at a time, over all devices. The general model trains on 4, or on up to 16 small ones.",
+        low=1,
+        high=4096,
+        jobs=_DRAWING,
+    )
     seed: int = option(
         1, "Of weights, noise and the order of clips; not of the splits.", low=0, high=2**31 - 1, jobs=_DRAWING
     )

@@ -13,7 +13,7 @@ from keras import ops
 
 from foreframe.models import backends
 from foreframe.models.generators.base import Generator, Sampled, at_leads
-from foreframe.models.layers import cut, from_patches, to_patches
+from foreframe.models.layers import cut, from_patches, plan, spread, to_patches
 from foreframe.models.layers.resampling import lucas_kanade, pool, upsample, warp, warp_table
 from foreframe.models.layers.residual import Attention, Linear, Residual, absolute, rms_norm
 from foreframe.models.options import ModelOptions
@@ -33,10 +33,11 @@ class Encoded(NamedTuple):
 
     last: Tensor  # The newest frame, at its own size.
     table: Tensor  # Its `warp_table`.
-    mean: Tensor  # Its mean colour.
+    mean: Tensor  # Its mean colour. For a field it is 0, so that a patch looks as it does in the whole map.
     fine: Tensor
     middle: Tensor
     coarse: Tensor
+    vector: Tensor  # The newest frame's conditioning, if any.
 
 
 class Latent(NamedTuple):
@@ -46,6 +47,7 @@ class Latent(NamedTuple):
     total: Tensor  # The decaying sum of `now`.
     age: Tensor  # The same sum of ones.
     noise: Tensor
+    history: Tensor  # Of the conditioning; see `plan.advance`.
 
 
 class LatentFlow(Generator):
@@ -66,12 +68,16 @@ class LatentFlow(Generator):
         self.read_flow = Linear(options, 6 * (_PAST - 1), fine)
         self.encoders = [Residual(options, depth) for depth in (fine, middle, coarse)]
         self.downs = [Linear(options, 4 * fine, middle), Linear(options, 4 * middle, coarse)]
-        self.attention = Attention(options, coarse)
+        self.attention = Attention(options, coarse, tile=self.noise_shape(layout.height, layout.width)[:2])
 
-        self.embed = Linear(options, 2 * noise + layout.vectors, 64, gain=1.5)
+        self.embed = Linear(options, 2 * noise, 64, gain=1.5)
         self.modulate = Linear(options, 64, 2 * coarse, gain=0.2)
         self.read_noise = Linear(options, noise + layout.maps, coarse, gain=0.1)
-        self.core = Residual(options, coarse)
+        self.core = Residual(options, coarse, size=1)
+        if layout.vectors:
+            self.embed_plan = Linear(options, plan.FEATURES * layout.vectors, 64, gain=2)
+            self.plan_coarse = plan.Placed(options, layout.vectors, hidden=coarse, outputs=coarse)
+            self.plan_fine = plan.Placed(options, layout.vectors, hidden=2 * fine, outputs=fine)
 
         self.ups = [Linear(options, 2 * coarse, 4 * middle, gain=0.7), Linear(options, middle, 4 * fine, gain=0.7)]
         self.decoders = [Residual(options, middle), Residual(options, fine)]
@@ -87,7 +93,7 @@ class LatentFlow(Generator):
         self.deviation.assign(max(deviation, 0.01))
         self.change.assign(max(change, 0.02 * deviation, 1e-3))
 
-    def noise_shape(self, height: int, width: int) -> tuple[int, ...]:
+    def noise_shape(self, height: int, width: int) -> tuple[int, int, int]:
         """Each cell has `z_channels` of its own. The first cell's other channels act on the whole frame."""
         return math.ceil(height / CELL), math.ceil(width / CELL), 3 * self.options.z_channels
 
@@ -97,7 +103,7 @@ class LatentFlow(Generator):
         unpadded = self._centred(ops.take(self.bridged(inputs), newest, axis=1))
         frames = _padded(unpadded)
         last, grey = frames[:, -1:], ops.mean(frames, axis=-1, keepdims=True) / self.deviation
-        mean = ops.mean(last, axis=(2, 3), keepdims=True)
+        mean = ops.mean(last, axis=(2, 3), keepdims=True) if self.layout.bounded else ops.zeros_like(last[:, :, :1, :1])
 
         changes = (frames[:, 1:] - frames[:, :-1]) / (2 * self.change)
         parts = _each_frame(to_patches(ops.concatenate([(last - mean) / self.deviation, changes], axis=1), PATCH))
@@ -107,7 +113,9 @@ class LatentFlow(Generator):
         fine = self.encoders[0](self.read(*parts) + self.read_flow(*flows))
         middle = self.encoders[1](self.downs[0](to_patches(fine, 2)))
         coarse = self.attention(self.encoders[2](self.downs[1](to_patches(middle, 2))))
-        return list(Encoded(unpadded[:, -1:], warp_table(last), mean, fine, middle, coarse)), ()
+        first = self.layout.channels * (1 + self.layout.masked)
+        vector = inputs[:, -1:, :1, :1, first : first + self.layout.vectors] if self.layout.vectors else mean
+        return list(Encoded(unpadded[:, -1:], warp_table(last), mean, fine, middle, coarse, vector)), ()
 
     def decode(self, features: list[Tensor], noise: Tensor, state: Any) -> tuple[Tensor, Any]:
         """A frame for each entry of the noise, and the `Latent` after the last."""
@@ -134,22 +142,28 @@ class LatentFlow(Generator):
     def _advance(
         self, context: Encoded, state: Latent | None, noise: Tensor, conditioning: list[Tensor]
     ) -> tuple[Latent, Tensor]:
-        """The last state, and for each frame its `now`, the mean of those so far and `age`, joined on channels."""
+        """The last state, and the course: each frame's `now`, their mean so far, `age` and plan, joined on channels."""
         local = self.options.z_channels
 
         def step(before: Latent, given: list[Tensor]) -> tuple[Latent, Tensor]:
             fresh, *known = (part[:, None] for part in given)
             kept = _PERSISTENCE * ops.minimum(before.age, 1.0)
             drawn = kept * before.noise + ops.sqrt(1 - kept * kept) * fresh
-            vectors, maps = (known[:1], known[1:]) if self.layout.vectors else ([], known)
-            modulation = self.modulate(ops.silu(self.embed(drawn[:, :, :1, :1, local:], *vectors)))
-            now = rms_norm(self.core(before.now + self.read_noise(drawn[..., :local], *maps), modulation))
-            after = Latent(now, _MEMORY * before.total + now, _MEMORY * before.age + 1, drawn)
-            return after, ops.squeeze(ops.concatenate([now, after.total / after.age, after.age], axis=-1), 1)
+            x = before.now + self.read_noise(drawn[..., :local], *(known[-1:] if self.layout.maps else []))
+            shared, history, planned = self.embed(drawn[:, :, :1, :1, local:]), before.history, []
+            if self.layout.vectors:
+                history, features = plan.advance(history, known[0], context.vector)
+                x, shared = x + self.plan_coarse(features, like=x), shared + self.embed_plan(features)
+                planned = [spread(features, x)]
+            now = rms_norm(self.core(x, self.modulate(ops.silu(shared))))
+            after = Latent(now, _MEMORY * before.total + now, _MEMORY * before.age + 1, drawn, history)
+            return after, ops.squeeze(ops.concatenate([now, after.total / after.age, after.age, *planned], axis=-1), 1)
 
         if state is None:
             zeros = ops.zeros_like(noise[:, :1])
-            state = Latent(context.coarse, ops.zeros_like(context.coarse), zeros[..., :1], zeros)
+            state = Latent(
+                context.coarse, ops.zeros_like(context.coarse), zeros[..., :1], zeros, plan.start(context.vector)
+            )
         if self.layout.maps:
             conditioning = [*conditioning[:-1], pool(_padded(conditioning[-1]), CELL)]
         return backends.active().scan(step, state, [noise, *conditioning])
@@ -157,12 +171,15 @@ class LatentFlow(Generator):
     def _draw(self, context: Encoded, course: Tensor, maps: list[Tensor]) -> Sampled:
         """Frames in the data's range, not yet clipped, for these entries of the course."""
         depth = context.coarse.shape[-1]
-        now, usual, age = ops.split(course, [depth, 2 * depth], axis=-1)
+        now, usual, rest = ops.split(course, [depth, 2 * depth], axis=-1)
+        rest = ops.stop_gradient(rest[:, :, :1, :1])
         middle = self.decoders[0](context.middle + _unfolded(self.ups[0](now, usual), 2))
         fine = context.fine + _unfolded(self.ups[1](middle), 2)
+        if self.layout.vectors:
+            fine = fine + self.plan_fine(rest[..., 1:], like=fine)
         velocity = upsample(self.out_velocities[0](usual), 2) + self.out_velocities[1](middle)
         velocity = upsample(velocity, 2) + self.out_velocities[2](ops.relu(fine))
-        flow = velocity * (0.3 * ops.stop_gradient(age[:, :, :1, :1]))
+        flow = velocity * (0.3 * rest[..., :1])
         moved = warp(context.table, upsample(flow, PATCH))
 
         seen = [ops.stop_gradient(moved - context.mean) / self.deviation, *map(_padded, maps)]

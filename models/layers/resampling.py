@@ -14,6 +14,11 @@ def pool(clips: Tensor, size: int) -> Tensor:
     return clips if size == 1 else per_frame(lambda images: ops.average_pool(images, size, size), clips)
 
 
+def soften(clips: Tensor) -> Tensor:
+    """The mean of each pixel and its eight neighbours, or of those that there are."""
+    return per_frame(lambda images: ops.average_pool(images, 3, 1, "same"), clips)
+
+
 def upsample(clips: Tensor, factor: int) -> Tensor:
     """Bilinear enlargement: -> [B,T,H*factor,W*factor,C]."""
     return ops.transpose(motion.enlarge(ops.transpose(clips, (0, 1, 4, 2, 3)), factor), (0, 1, 3, 4, 2))
@@ -30,7 +35,7 @@ def lucas_kanade(before: Tensor, after: Tensor) -> Tensor:
         products = [down * down, right * right, down * right, down * (b - a), right * (b - a)]
         sums = pool(ops.concatenate(products, axis=-1), 4 // scale)
         if scale > 1:
-            sums = per_frame(lambda images: ops.average_pool(images, 3, 1, "same"), sums)
+            sums = soften(sums)
         yy, xx, xy, yt, xt = ops.split(sums, 5, axis=-1)
         # The ridge makes the flow 0 where the picture is flat, and across an edge where it is an edge.
         ridge = 0.003 + 0.05 * (yy + xx)

@@ -5,8 +5,10 @@ from keras import ops
 
 from foreframe.models.backends import fused
 from foreframe.models.layers.blocks import Conv
+from foreframe.models.layers.shapes import cut
 from foreframe.models.options import ModelOptions
 from foreframe.utils.clip import Tensor
+from foreframe.utils.masked import replicate_pad
 
 _HEADS = 4
 
@@ -40,12 +42,12 @@ class Linear(Conv):
 
 
 class Residual(keras.layers.Layer):
-    """Adds two convolutions of its normalised input to it."""
+    """Adds two convolutions of its normalised input to it. The first is 3x3, and the second of `size`."""
 
-    def __init__(self, options: ModelOptions, depth: int) -> None:
+    def __init__(self, options: ModelOptions, depth: int, *, size: int = 3) -> None:
         super().__init__(autocast=False)
         self.first = Linear(options, depth, depth, size=3, gain=1.4)
-        self.second = Linear(options, depth, depth, size=3, gain=0.3)
+        self.second = Linear(options, depth, depth, size=size, gain=0.3)
 
     def call(self, x: Tensor, modulation: Tensor | None = None) -> Tensor:
         """[B,T,H,W,depth] -> the same. A modulation [B,T,1,1,2*depth] scales and shifts the norm."""
@@ -54,18 +56,25 @@ class Residual(keras.layers.Layer):
 
 
 class Attention(keras.layers.Layer):
-    """Adds self-attention over the places of each frame, so that distant parts of an object can agree."""
+    """Adds self-attention, so that distant parts of an object can agree. A frame beyond `tile` is taken in tiles."""
 
-    def __init__(self, options: ModelOptions, depth: int) -> None:
+    def __init__(self, options: ModelOptions, depth: int, *, tile: tuple[int, int]) -> None:
         super().__init__(autocast=False)
+        self.tile = tile
         self.project, self.merge = Linear(options, depth, 3 * depth), Linear(options, depth, depth, gain=0.1)
 
     def call(self, x: Tensor) -> Tensor:
         """[B,T,H,W,depth] -> the same."""
-        height, width, depth = x.shape[2:]
-        heads = ops.reshape(self.project(rms_norm(x)), (-1, height * width, _HEADS, 3 * depth // _HEADS))
+        frames, height, width, depth = x.shape[1:]
+        high, wide = min(height, self.tile[0]), min(width, self.tile[1])
+        padded = replicate_pad(self.project(rms_norm(x)), rows=(0, -height % high), columns=(0, -width % wide))
+        rows, columns = padded.shape[2] // high, padded.shape[3] // wide
+        tiles = ops.swapaxes(ops.reshape(padded, (-1, high, columns, wide * 3 * depth)), 1, 2)
+        heads = ops.reshape(tiles, (-1, high * wide, _HEADS, 3 * depth // _HEADS))
         queries, keys, values = ops.split(ops.transpose(heads, (0, 2, 1, 3)), 3, axis=-1)
         logits = ops.matmul(queries, ops.swapaxes(keys, 2, 3)) * (depth / _HEADS) ** -0.5
         # `ops.softmax` warns about a frame of one place.
         mixed = ops.matmul(ops.exp(logits - ops.logsumexp(logits, axis=-1, keepdims=True)), values)
-        return x + self.merge(ops.reshape(ops.transpose(mixed, (0, 2, 1, 3)), (-1, *x.shape[1:])))
+        tiles = ops.reshape(ops.transpose(mixed, (0, 2, 1, 3)), (-1, columns, high, wide * depth))
+        whole = ops.reshape(ops.swapaxes(tiles, 1, 2), (-1, frames, rows * high, columns * wide, depth))
+        return x + self.merge(cut(whole, height, width))

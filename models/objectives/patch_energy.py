@@ -12,7 +12,7 @@ from keras import ops
 from foreframe.models.backends import fused
 from foreframe.models.generators.base import Generator, at_leads
 from foreframe.models.layers import to_patches
-from foreframe.models.layers.resampling import pool
+from foreframe.models.layers.resampling import pool, soften
 from foreframe.models.objectives.base import Loss, Objective
 from foreframe.models.objectives.batch import Batch
 from foreframe.models.rollout import Rollout
@@ -49,9 +49,8 @@ class PatchEnergy(Objective):
         truth = prepared(at_leads(clip.frames, context + leads))
         # Pictures are scored from -1 to 1, which is about the range of standardised fields.
         stretch = 2.0 if self.layout.bounded else 1.0
-        pairs = zip(_views(stretch * samples), _views(stretch * truth), strict=True)
-        score = sum(weight * _energy(ours, real) for (weight, ours), (_, real) in pairs)
-        return Loss(_SCALE * (score + stretch * drawn.penalty), {"patch_energy": score})
+        energy = score(stretch * samples, stretch * truth)
+        return Loss(_SCALE * (energy + stretch * drawn.penalty), {"patch_energy": energy})
 
     def _pick_leads(self, batch: Batch) -> Tensor:
         """[B,_LEADS]: one from each band of the horizon, and nearer ones more often."""
@@ -61,17 +60,25 @@ class PatchEnergy(Objective):
         return ops.minimum(ops.cast(share * self.layout.horizon, "int32"), self.layout.horizon - 1)
 
 
+def score(samples: Tensor, truth: Tensor) -> Tensor:
+    """Of two samples of each clip, one after the other on axis 0: [2B,T,H,W,C], [B,T,H,W,C] -> a number."""
+    pairs = zip(_views(samples), _views(truth), strict=True)
+    return sum(weight * _energy(ours, real) for (weight, ours), (_, real) in pairs)
+
+
 def _views(frames: Tensor) -> list[tuple[float, Tensor]]:
     """What is scored of [B,T,H,W,C], each with its weight. A distance is taken over the last axis."""
     height, width = frames.shape[2:4]
     if height % _SIDES or width % _SIDES:
         frames = ops.pad(frames, ((0, 0), (0, 0), (0, -height % _SIDES), (0, -width % _SIDES), (0, 0)))
     edges, small = _edge_strength(frames), pool(frames, 4)
-    small_edges = pool(edges, 4)
+    # Squares that overlap pull a misplaced object towards its place; inside one square it could not tell.
+    small_edges, soft = pool(edges, 4), soften(small)
     return [
         (1.0, to_patches(frames, 4)),
         (1.0, small),
-        (1.0, pool(small, 2)),
+        (1.0, soft),
+        (2.0, soften(pool(soft, 2))),
         (0.5, ops.reshape(small, (small.shape[0], -1))),  # All places and leads together.
         (0.25, to_patches(edges, 4)),
         (0.5, small_edges),

@@ -164,10 +164,13 @@ def test_real_and_generated_clips_are_both_smoothed():
     assert loss == pytest.approx(np.square(KernelSmoothing()(copied - FRAMES, 2.0))[:, 2:].sum() / 8, rel=1e-4)
 
 
-@pytest.mark.parametrize("model", ["warp", "sprites", "simvp", "patch_lstm"])
+@pytest.mark.parametrize("model", ["latent_flow", "warp", "sprites", "simvp", "patch_lstm"])
 def test_missing_cells_reach_no_loss_or_gradient(model):
     trained = learner(
-        dataclasses.replace(LAYOUT, masked=True), model=model, objective="cot+mse+mae+energy", kernel="3d"
+        dataclasses.replace(LAYOUT, masked=True),
+        model=model,
+        objective="patch_energy" if model == "latent_flow" else "cot+mse+mae+energy",
+        kernel="3d",
     )
     mask, before, after = (FRAMES[::-1] > 0.3).astype("float32"), state(trained), []
     mask[0, 1] = mask[1, 3] = mask[2] = 0

@@ -1,0 +1,161 @@
+"""The general model: its parts, its objective and its recipe."""
+
+import dataclasses
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from scipy import ndimage
+
+from foreframe.models import backends, muon
+from foreframe.models.forecast import Forecaster
+from foreframe.models.generators.base import Generator, at_leads
+from foreframe.models.layers import resampling
+from foreframe.models.layers.residual import Attention
+from foreframe.models.objectives import Batch
+from foreframe.models.objectives.patch_energy import PatchEnergy
+from foreframe.models.options import LossOptions, ModelOptions
+from foreframe.models.rollout import Rollout, build_generator
+from foreframe.runs import merge
+from foreframe.utils import KernelSmoothing
+from foreframe.utils.clip import Clip, Layout
+from foreframe.utils.scaling import Scaling
+
+LAYOUT = Layout(context=2, horizon=4, height=16, width=16, channels=1)
+OPTIONS = ModelOptions(model="latent_flow", g_filter_size=2)
+RANDOM = np.random.default_rng(0)
+SMOOTH = ndimage.gaussian_filter(RANDOM.normal(size=(32, 32)), 2, mode="wrap").astype("float32") * 7
+
+
+def stirred(layout=LAYOUT):
+    generator, random = build_generator(layout, OPTIONS), np.random.default_rng(1)
+    for weight in generator.trainable_weights:
+        weight.assign(weight + random.normal(0, 0.03, weight.shape).astype("float32"))
+    return generator
+
+
+@pytest.mark.parametrize("shift", [(0, 0), (2, -3), (0.3, -1.6)])
+def test_warping_agrees_with_a_spline(shift):
+    table = resampling.warp_table(tf.constant(SMOOTH[None, None, ..., None]))
+
+    moved = resampling.warp(table, tf.zeros((1, 1, 32, 32, 2)) + shift)[0, 0, ..., 0]
+
+    np.testing.assert_allclose(moved[6:-6, 6:-6], ndimage.shift(SMOOTH, np.negative(shift))[6:-6, 6:-6], atol=0.03)
+
+
+def test_lucas_kanade_finds_a_shift():
+    before, after = (tf.constant(frame[None, None, ..., None]) for frame in (SMOOTH, np.roll(SMOOTH, 1, axis=1)))
+
+    flow = resampling.lucas_kanade(before, after)[0, 0, 2:-2, 2:-2, 2:4]
+
+    np.testing.assert_allclose(np.median(flow, axis=(0, 1)), [0, -1], atol=0.2)
+
+
+def test_attention_takes_a_large_frame_in_tiles():
+    layer, x = Attention(OPTIONS, 8, tile=(2, 3)), tf.constant(RANDOM.normal(size=(2, 1, 5, 6, 8)), "float32")
+
+    np.testing.assert_allclose(layer(x)[:, :, 2:4, 3:], layer(x[:, :, 2:4, 3:]), atol=1e-5)
+
+
+@pytest.mark.parametrize("shape", [(3, 3, 16, 24), (1, 1, 16, 40)])
+def test_muon_keeps_a_kernels_directions_and_evens_their_sizes(shape):
+    matrix = RANDOM.normal(size=shape).reshape(-1, shape[-1]) * np.geomspace(1, 0.1, shape[-1])
+    left, _, right = np.linalg.svd(matrix, full_matrices=False)
+
+    found = np.reshape(muon.direction(tf.constant(matrix.reshape(shape), "float32")), matrix.shape)
+
+    sizes = left.T @ found @ right.T / (0.2 * max(matrix.shape) ** 0.5)
+    np.testing.assert_allclose(sizes, np.eye(len(sizes)), atol=0.35)
+
+
+def test_training_draws_the_frames_that_a_forecast_has():
+    generator = stirred(dataclasses.replace(LAYOUT, kind="field", vectors=2))
+    clip = Clip(
+        tf.random.stateless_normal((2, 6, 16, 16, 1), (1, 1)), vectors=tf.random.stateless_normal((2, 6, 2), (1, 2))
+    )
+    noise, leads = (
+        tf.random.stateless_normal((2, 4, *generator.noise_shape(16, 16)), (1, 3)),
+        tf.constant([[0, 3], [2, 1]]),
+    )
+
+    with backends.plain():
+        rollout = Rollout(generator, clip)
+        np.testing.assert_allclose(
+            rollout.draw_at([noise], leads).frames, at_leads(rollout.draw(noise), leads), atol=1e-4
+        )
+
+
+def test_a_forecast_does_not_drift_however_long_it_is():
+    frames = np.broadcast_to(0.5 + SMOOTH[:16, :16, None] / 10, (1, 2, 16, 16, 1))
+
+    future = Forecaster(stirred(), Scaling())(Clip(frames), [0], horizon=400, samples=1, seed=1)[0, 0]
+
+    assert future[300:].mean() == pytest.approx(future[50:150].mean(), abs=0.01)
+    assert future[300:].std() == pytest.approx(frames.std(), rel=0.3)
+
+
+class Shifter(Generator):
+    """Moves the last frame sideways by `spread` times its noise, and blurs it by `blur`."""
+
+    open_loop, spread, blur = True, 0.0, 0.0
+
+    def noise_shape(self, height, width):
+        return 1, 1, 1
+
+    def encode(self, inputs, state):
+        return [inputs], ()
+
+    def decode(self, features, noise, state):
+        frame = ndimage.gaussian_filter(SMOOTH, self.blur, mode="wrap")
+        return tf.constant(shifted(frame, self.spread * noise.numpy()[..., 0, 0, 0])), ()
+
+
+def shifted(frame, distances):
+    return np.stack([np.roll(frame, shift, axis=1) for shift in range(32)])[
+        distances.round().astype(int) % 32, ..., None
+    ]
+
+
+def test_patch_energy_is_lowest_for_sharp_samples_with_the_true_spread():
+    layout = Layout(context=1, horizon=1, height=32, width=32, channels=1, kind="field")
+    clip = Clip(tf.constant(shifted(SMOOTH, np.random.default_rng(2).normal(0, [0, 2], (400, 2)))))
+
+    def score(spread, blur):
+        generator = Shifter(layout, OPTIONS)
+        generator.spread, generator.blur = spread, blur
+        batch = Batch(
+            generator,
+            clip,
+            step=1,
+            seed=1,
+            samples=1,
+            smoothing=KernelSmoothing("none"),
+            sigma=0.0,
+            replicas=backends.active().replicas(),
+        )
+        with backends.plain():
+            return float(PatchEnergy(layout, LossOptions(), OPTIONS).loss(generator, batch).value)
+
+    assert score(2, 0) < 0.98 * min(score(0, 0), score(5, 0), score(0, 2), score(2, 2))
+
+
+@pytest.mark.parametrize(
+    ("flags", "kind", "model", "objective"),
+    [
+        ({}, "picture", "latent_flow", "patch_energy"),
+        ({"kernel": "3d"}, "picture", "latent_flow", "patch_energy"),
+        ({"objective": "mse"}, "picture", "sprites", "mse"),
+        ({"model": "warp"}, "picture", "warp", "cot"),
+        ({"preset": "quickstart", "mixed_sinkhorn": True}, "picture", "sprites", "cot"),
+        ({"dataset": "digits"}, "picture", "latent_flow", "patch_energy"),
+        ({"dataset": "digits"}, "field", "latent_flow", "patch_energy"),
+        ({"dataset": "digits", "objective": "energy"}, "picture", "warp", "energy"),
+        ({"dataset": "digits", "model": "simvp"}, "picture", "simvp", "mse"),
+        ({"dataset": "ar1"}, "series", "series_lstm", "energy"),
+    ],
+    ids=str,
+)
+def test_the_general_model_is_the_default_and_older_commands_keep_theirs(flags, kind, model, objective):
+    settings = merge.complete(merge.for_new_run(flags), dataclasses.replace(LAYOUT, kind=kind))
+
+    assert (settings.model.model, settings.loss.objective) == (model, objective)
