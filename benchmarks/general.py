@@ -2,8 +2,8 @@
 
     python -m benchmarks.general SAMPLES [RUN...]
 
-Runs are kept in trained/general, under a hash of the source, so the command can be stopped and given again. Each takes
-about 20 minutes, except `robot_default`, `bikes` and those of `warp`.
+Runs are kept in trained/general, under a hash of the source, so the command can be stopped and given again. The first
+four are of `--preset=video`, and take about 20 minutes each. The others take about five.
 """
 
 import sys
@@ -48,6 +48,9 @@ RUNS = {
     ),
     "pusht": Run(f"--preset=video {_PUSHT}", {"MSE of a sample": (0, 0.25)}),
     "robot_default": Run(_ROBOT),
+    "kth_default": Run(_KTH),
+    "digit_default": Run(_DIGIT),
+    "pusht_default": Run(_PUSHT),
     "bikes": Run("--data={samples}/video/bikes.mp4", _STABLE),
     "robot_warp": Run(f"--model=warp {_ROBOT}"),
     "kth_warp": Run(f"--preset=kth_cpu {_KTH}"),
@@ -80,7 +83,7 @@ def far_ahead(folder: Path) -> dict[str, float]:
     future = run.forecaster(clip, clips.numbers, horizon=horizon, samples=1, seed=run.seed)[:, 0]
     seen, far = clip.frames[:, layout.context - 1], future[:, -1]
     shown = np.concatenate([seen[:, None], future[:, layout.horizon - 1 :: layout.horizon]], axis=1)
-    rows = np.hstack(np.concatenate(shown[:: max(1, len(shown) // 4)][:4], axis=1))
+    rows = np.vstack([np.hstack(list(row)) for row in shown[:: max(1, len(shown) // 4)][:4]])
     sheets.save_image(Image.fromarray(np.uint8(255 * rows.squeeze().repeat(2, 0).repeat(2, 1))), folder / "far.png")
 
     def edges(frames: np.ndarray) -> float:

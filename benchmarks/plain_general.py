@@ -93,7 +93,7 @@ def trainer(frames: np.ndarray, *, context: int, unit: int, noise: int) -> Calla
     """A function that starts a step on these clips, and returns its loss."""
     count, length, side, _, channels = frames.shape
     model, horizon = General(side, channels, unit=unit, noise=noise), length - context
-    leads = ops.convert_to_tensor(np.tile(np.int32([0, horizon - 1]), (2 * count, 1)))
+    leads = ops.convert_to_tensor(np.tile(np.array([0, horizon - 1], "int32"), (2 * count, 1)))
 
     def loss(clips: Tensor, drawn: Tensor) -> Tensor:
         with backends.plain():

@@ -39,7 +39,7 @@ FORMATS = {
     "rlds": Format(f"{_ROBOTS} key episode_values raw_values", source="Open X-Embodiment, through TensorFlow Datasets"),
     "particles": Format("conditioned", source="learning_to_simulate in google-deepmind/deepmind-research"),
     "flow": Format(),
-    "netcdf": Format("include key level missing", {"fit": "patch"}),
+    "netcdf": Format("include key level axes missing", {"fit": "patch"}),
     "videos": Format("include strip_width split_cuts axes level missing"),
     "arrays": Format(_ARRAYS),
     "series": Format(f"{_ARRAYS} columns time_column group_columns"),

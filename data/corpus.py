@@ -75,6 +75,7 @@ class Corpus:
     split_in_time: bool = False  # Sequences overlap in space, so only time can keep splits apart.
     value_range: str | None = None  # How an array's values were understood, as --value_range says it.
     labels: Sequence[str] = ()  # Of the channels.
+    vector_labels: Sequence[str] = ()  # Of the actions.
     notes: list[str] = dataclasses.field(default_factory=list)
     details: list[str] = dataclasses.field(default_factory=list)  # Further lines, for `inspect` alone.
     # Where a second reading is plausible, and the flag that settles it. No new run begins while there are any.

@@ -60,7 +60,7 @@ class Survey:
     @functools.cached_property
     def stores(self) -> list[Path]:
         """The Zarr stores among the files."""
-        return [path for path in self.files if path.suffix.lower() in ("", ".zarr") and is_zarr(path)]
+        return [path for path in self.files if path.is_dir()]
 
     def matching(self, pattern: str) -> list[Path]:
         """Files whose whole name matches, in any letter case."""

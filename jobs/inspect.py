@@ -20,7 +20,7 @@ from foreframe.runs.request import Request
 from foreframe.utils.errors import UserError
 from foreframe.utils.files import replacing
 
-_SHOWN, _MEASURED, _FRAMES_AT_ONCE = 6, 32, 32
+_SHOWN, _MEASURED, _FRAMES_AT_ONCE, _LISTED = 6, 32, 32, 64
 
 
 def inspect(request: Request) -> None:
@@ -31,7 +31,7 @@ def inspect(request: Request) -> None:
     options = DataOptions.pick(merge.for_new_run(request.flags))
     source = Source(options)
     source.corpus.require_certain()
-    print(*_description(source), *source.corpus.details, *source.notes, sep="\n")
+    print(*_description(source), *source.corpus.details, *_vectors(source), *source.notes, sep="\n")
 
     shown, low, high, missing = {}, np.inf, -np.inf, []
     every = max(1, min(_MEASURED, len(source.windows("all"))) // _SHOWN)
@@ -71,6 +71,20 @@ def _description(source: Source) -> list[str]:
         f"shape {layout.height}x{layout.width}x{layout.channels}{conditioning}",
         *text.aligned(rows),
     ]
+
+
+def _vectors(source: Source) -> list[str]:
+    """The range of each action or conditioning value, over some evenly spread sequences."""
+    corpus, rows = source.corpus, source.stated[:: -(-len(source.stated) // _MEASURED)]
+    read = (corpus.parts[row["part"]].read(int(row["sequence"]), np.arange(1)).vectors for row in rows)
+    found = [vectors for vectors in read if vectors is not None]
+    if not found or len({vectors.shape[1:] for vectors in found}) > 1:
+        return []
+    values = np.concatenate(found)
+    names = corpus.vector_labels or [str(number) for number in range(values.shape[1])]
+    ranges = [f"  {n}: {np.nanmin(v):.4g} to {np.nanmax(v):.4g}" for n, v in zip(names, values.T, strict=True)]
+    title = f"{'Actions' if corpus.actions else 'Conditioning'} ({len(names)}), in {len(found)} sequences:"
+    return [title, *ranges[:_LISTED], *(["  ..."] if len(ranges) > _LISTED else [])]
 
 
 def _sample(source: Source) -> Iterator[tuple[str, np.ndarray]]:

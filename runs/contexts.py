@@ -44,7 +44,7 @@ class Contexts:
         given = {name: flags[name] for name in flags.keys() & (READING | {"stride"}) - {"conditioning"}}
         options = merge.for_reading(run.config, given | {"data": str(request.use.input)})
         self._options: DataOptions = dataclasses.replace(options, conditioning=None, axes=flags.get("axes"))
-        if options.dataset == "videos":
+        if options.dataset in ("videos", "netcdf"):
             self._options = dataclasses.replace(self._options, axes=options.axes)
         if options.dataset == "arrays":
             with reporting(f"Reading {options.data}"):

@@ -95,7 +95,8 @@ def _cut_in_time(segment: np.void, wanted: list[int], span: int) -> np.ndarray:
 
 def _divide_record(table: np.ndarray, wanted: list[int], span: int) -> np.ndarray:
     """Holds out the end of one record whose segments follow one another. A long segment is cut, with a gap."""
-    rest, held = list(table), []
+    rest = list(table)
+    held: list[np.void] = []
     size = max(span, int(_HELD_OUT * np.sum(table["stop"] - table["start"])))
     for split in reversed(wanted):
         needed = size

@@ -98,7 +98,7 @@ def _stores(survey: Survey, options: DataOptions, by_rank: dict[int, str]) -> li
 
 def _may_be_frames(stacks: list[Stack], options: DataOptions) -> list[str]:
     shapes = {(stack.axes, *stack.array.shape) for stack in stacks}
-    axes, *shape = next(iter(shapes))
+    axes, shape = stacks[0].axes, stacks[0].array.shape
     if options.axes or options.dataset == "series" or len(shapes) > 1 or len(stacks) < _FEWEST_FRAMES:
         return []
     if axes != "TD" or min(shape) < _LEAST_SIDE:

@@ -22,7 +22,6 @@ from foreframe.data.survey import Survey
 from foreframe.utils.errors import UserError
 
 _BOOKKEEPING = re.compile(r"timestamp|.*index|next\..*|annotation\..*|actions?(\..*)?")
-_DESCRIBED = 200  # Episodes over which the ranges of actions are taken.
 
 
 class _Steps(NamedTuple):
@@ -57,7 +56,8 @@ def read(options: DataOptions) -> Corpus:
     cameras = [key for key in folder.cameras if folder.shots(key) or folder.features[key]["dtype"] == "image"]
     observed = pick_observation(cameras, folder.states, options)
     steps = folder.steps([*folder.actions, *observed.states], options)
-    width = len(folder.names(folder.actions))
+    names = folder.names(folder.actions)
+    width = len(names)
     if observed.camera:
         corpus = _pictures(folder, observed.camera, steps, width, options)
     else:
@@ -69,12 +69,14 @@ def read(options: DataOptions) -> Corpus:
         raise UserError(f"{folder.root} has no episode with all the files that are needed.")
     if len(corpus.parts) < len(folder.episodes):
         corpus.notes.append(f"{len(corpus.parts)} of the {len(folder.episodes)} listed episodes are here in full.")
-    details = [f"Time step: 1/{folder.info['fps']:g} second", *_describe_actions(folder, steps)]
+    details = [f"Time step: 1/{folder.fps:g} second"]
     if absent := [key for key in folder.cameras if key not in cameras]:
         details.append(f"Cameras that are listed but absent: {', '.join(absent)}")
     tasks = list(dict.fromkeys(task for part in corpus.parts for task in part.tasks if task))
     details += [f"Tasks ({len(tasks)}): {'; '.join(tasks[:5])}"] if tasks else []
-    return dataclasses.replace(corpus, actions=True, notes=[observed.note, *corpus.notes], details=details)
+    return dataclasses.replace(
+        corpus, actions=True, vector_labels=names, notes=[observed.note, *corpus.notes], details=details
+    )
 
 
 class _Folder:
@@ -88,7 +90,7 @@ class _Folder:
         self._survey, self.root = survey, found[0].parent.parent
         try:
             self.info = json.loads(found[0].read_bytes())
-            self.features = self.info["features"]
+            self.features, self.fps = self.info["features"], float(self.info["fps"])
             kinds = {key: feature["dtype"] for key, feature in self.features.items()}
             self.episodes = {row["episode_index"]: row for row in self._listed()}
         except (ValueError, KeyError, TypeError) as error:
@@ -113,7 +115,7 @@ class _Folder:
 
     def names(self, keys: list[str]) -> list[str]:
         """Of each value of these features."""
-        names = []
+        names: list[str] = []
         for key in keys:
             count, stated = int(np.prod(self.features[key]["shape"])), self.features[key].get("names") or []
             stated = np.hstack([*stated.values()] if isinstance(stated, dict) else [np.ravel(stated)]).tolist()
@@ -126,8 +128,8 @@ class _Folder:
         shots = {int(named[1]): _Shot(p, 0, None) for p in files if (named := re.fullmatch(r"episode_(\d+)", p.stem))}
         shared = {tuple(map(int, re.findall(r"\d+", f"{path.parent.name}/{path.stem}"))): path for path in files}
         for number, row in self.episodes.items():
-            if path := shared.get((row.get(f"videos/{camera}/chunk_index"), row.get(f"videos/{camera}/file_index"))):
-                start = round(row[f"videos/{camera}/from_timestamp"] * self.info["fps"])
+            if path := shared.get(tuple(row.get(f"videos/{camera}/{unit}_index", -1) for unit in ("chunk", "file"))):
+                start = round(row[f"videos/{camera}/from_timestamp"] * self.fps)
                 shots[number] = _Shot(path, start, start + row["length"])
         return shots
 
@@ -218,13 +220,3 @@ def _original(video: Decoded, start: int, length: int) -> Iterator[np.ndarray]:
 def _states(rows: _Steps, width: int, _: int, times: np.ndarray) -> Excerpt:
     values = rows.values[rows.start : rows.stop]
     return Excerpt(values[times, None, None, width:], values[:, :width] if width else None)
-
-
-def _describe_actions(folder: _Folder, steps: dict[int, _Steps]) -> list[str]:
-    names = folder.names(folder.actions)
-    if not (names and steps):
-        return []
-    some = list(steps.values())[:: -(-len(steps) // _DESCRIBED)]
-    actions = np.concatenate([rows.values[rows.start : rows.stop, : len(names)] for rows in some])
-    ranges = zip(names, np.nanmin(actions, axis=0), np.nanmax(actions, axis=0), strict=True)
-    return [f"Actions ({len(names)}), in {len(some)} episodes:", *(f"  {n}: {a:.4g} to {b:.4g}" for n, a, b in ranges)]

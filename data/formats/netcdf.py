@@ -3,33 +3,24 @@
 import collections
 import functools
 import itertools
-import math
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from foreframe.data.corpus import WHOLE, Corpus, Part, Window, check_frame, choose
+from foreframe.data.corpus import Corpus, check_frame, choose
 from foreframe.data.io import encodings, grids, progress, timeline
 from foreframe.data.io.cache import cached_json
+from foreframe.data.io.grid_maps import Channel, Contents, RecordReader
 from foreframe.data.io.grids import Variable
-from foreframe.data.io.maps import CachedMaps, Place, record_part
-from foreframe.data.options import DataOptions
+from foreframe.data.options import MAX_CHANNELS, DataOptions
 from foreframe.data.survey import Survey
 from foreframe.utils.errors import UserError
 
 _FILE = r".*\.(nc[34]?|cdf|netcdf)"
-_MOST_CACHED = 2**22  # Values of a channel in a file. Opening a smaller file takes longer than reading it.
 _OPEN_FILES = 8  # Each holds a cache of its own.
-
-Contents = dict[Path, dict[str, Variable]]
-
-
-class _Channel(NamedTuple):
-    label: str
-    name: str  # Of its variable.
-    levels: dict[str, str]  # The value taken of each further dimension.
 
 
 def recognises(survey: Survey) -> bool:
@@ -39,15 +30,15 @@ def recognises(survey: Survey) -> bool:
 
 def _names_dimensions(store: Path) -> bool:
     texts = (path.read_bytes() for name in (".zattrs", "zarr.json") for path in store.glob(f"*/{name}"))
-    return any(b"_ARRAY_DIMENSIONS" in text or b'"dimension_names": [' in text for text in texts)
+    return any(re.search(rb'_ARRAY_DIMENSIONS|"dimension_names":\s*\[', text) for text in texts)
 
 
 def read(options: DataOptions) -> Corpus:
     """A channel for each variable of --key at each value of --level. A gap in time ends a sequence."""
     survey = Survey(options)
-    files = survey.matching(_FILE) + survey.stores or survey.require(
-        ".*" if survey.path.is_file() else _FILE, "NetCDF files or Zarr stores", None
-    )
+    files = [survey.path] if survey.path.is_file() else survey.matching(_FILE) + survey.stores
+    if not files:
+        raise UserError(f"{survey.path} holds no NetCDF files or Zarr stores.")
     contents = dict(zip(files, progress.in_parallel(functools.partial(_variables, options), files), strict=True))
     # The first file of each variable speaks for it.
     homes = {name: path for path in reversed(files) for name in contents[path]}
@@ -62,14 +53,13 @@ def read(options: DataOptions) -> Corpus:
     grid = grids.grid_of(homes[names[0]], names[0], first)
     grid |= {"units": [offered[channel.name].units for channel in channels], "calendar": first.calendar}
     axes = {name: np.array(axis["values"]) for name, axis in grid["axes"].items()}
-    reader = _Reader(functools.lru_cache(_OPEN_FILES)(grids.open_dataset), options)
+    reader = RecordReader(functools.lru_cache(_OPEN_FILES)(grids.open_dataset), options)
     splits, parts = survey.splits(list(contents)), []
     for name, paths in _records(contents, splits, survey).items():
         own = {path: contents[path] for path in paths}
         parts += reader.parts(name, own, channels, axes=axes, split=splits[paths[0]])
-    step = timeline.usual_step(
-        np.unique([t for found in contents.values() for v in found.values() for t in v.times or []])
-    )
+    times = [time for found in contents.values() for variable in found.values() for time in variable.steps]
+    step = timeline.usual_step(np.unique(times))
     sample = parts[0].read(0, np.arange(1)).frames
     known = sample[np.isfinite(sample)]
     return Corpus(
@@ -85,26 +75,28 @@ def read(options: DataOptions) -> Corpus:
 
 def _variables(options: DataOptions, path: Path) -> dict[str, Variable]:
     if path.is_dir():
-        return grids.variables_of(path)
-    found = cached_json([path], "variables", lambda: grids.variables_of(path), options)
+        return grids.variables_of(path, options.axes)
+    found = cached_json([path], ["variables", options.axes], lambda: grids.variables_of(path, options.axes), options)
     return {name: Variable(*facts) for name, facts in found.items()}
 
 
-def _channels(offered: dict[str, Variable], options: DataOptions, *, where: Path) -> list[_Channel]:
+def _channels(offered: dict[str, Variable], options: DataOptions, *, where: Path) -> list[Channel]:
     # Maps without time, such as a land mask, are candidates only if no variable has it.
     usual = [name for name in offered if offered[name].dimension("T")] or list(offered)
     if not usual:
         raise UserError(f"{where} has no variable with two dimensions of space. Save series as CSV or arrays.")
     if not options.key and len(usual) > 1:
         raise UserError(f"{where} holds {', '.join(usual)}. Pick with --key, such as --key={','.join(usual[:2])}.")
-    channels = []
+    channels: list[Channel] = []
     for key in (options.key or usual[0]).split(","):
         name = choose(key, list(offered), flag="key", where=where)
         picks = {dim: _levels(dim, offered[name], options, name=name) for dim in offered[name].levels}
         for values in itertools.product(*picks.values()):
             levels = dict(zip(picks, values, strict=True))
             shown = [f"{dim}={value}" for dim, value in levels.items() if offered[name].sizes[dim] > 1]
-            channels.append(_Channel(" ".join([name, *shown]), name, levels))
+            channels.append(Channel(" ".join([name, *shown]), name, levels))
+    if len(channels) > MAX_CHANNELS:
+        raise UserError(f"--key and --level give {len(channels)} channels; the limit is {MAX_CHANNELS}.")
     if options.level and all(channel.label == channel.name and not channel.levels for channel in channels):
         raise UserError(f"--level has no effect: {channels[0].name} has no further dimension.")
     return channels
@@ -124,7 +116,10 @@ def _levels(dimension: str, variable: Variable, options: DataOptions, *, name: s
     ]
     if not wanted or not set(wanted) <= set(values):
         shown = ", ".join(values[:12]) + (", ..." if len(values) > 12 else "")
-        raise UserError(f"{name} has the dimension {dimension} ({shown}). Pick with --level={dimension}={values[0]}.")
+        or_time = "" if variable.dimension("T") else ", or if it is time say so with --axes, such as THW"
+        raise UserError(
+            f"{name} has the dimension {dimension} ({shown}). Pick with --level={dimension}={values[0]}{or_time}."
+        )
     return wanted
 
 
@@ -132,7 +127,7 @@ def _check_alike(contents: Contents, offered: dict[str, Variable], first: Variab
     for path, found in contents.items():
         for name, variable in found.items():
             check_frame(path, variable.size("Y"), variable.size("X"))
-            facts = {
+            facts: dict[str, list[Any]] = {
                 "size": [[one.size(role) for role in "NYX"] for one in (variable, first)],
                 "first and last coordinates": [variable.corners, first.corners],
                 "calendar": [
@@ -146,6 +141,8 @@ def _check_alike(contents: Contents, offered: dict[str, Variable], first: Variab
                     raise UserError(
                         f"{name} in {path} has the {fact} {own}, and others {usual}. Pick with --include or --key."
                     )
+            if not variable.size("T"):
+                raise UserError(f"{name} in {path} is empty: it has no times.")
             if variable.times is None and not variable.dimension("T"):
                 raise UserError(f"{name} in {path} has no time: no dimension or variable is named or marked as one.")
 
@@ -163,7 +160,7 @@ def _records(contents: Contents, splits: dict[Path, str | None], survey: Survey)
         seen: dict[tuple[str, float], Path] = {}
         for path in paths:
             for name, variable in contents[path].items():
-                for time in _times(variable):
+                for time in variable.steps:
                     if (name, time) in seen:
                         return seen[name, time], path
                     seen[name, time] = path
@@ -173,7 +170,7 @@ def _records(contents: Contents, splits: dict[Path, str | None], survey: Survey)
     ways.append(lambda path: f"{splits[path] or ''} {survey.name(path.parent)}".strip())
     # Runs of a simulation all begin at the same time.
     variables = [variable for found in contents.values() for variable in found.values()]
-    if len({_times(variable)[0] for variable in variables}) == 1 and min(v.size("T") for v in variables) > 1:
+    if len({variable.steps[0] for variable in variables}) == 1 and min(v.size("T") for v in variables) > 1:
         ways.append(survey.name)
     for way in ways:
         if not (twice := next(filter(None, map(repeated, grouped(way).values())), None)):
@@ -182,74 +179,7 @@ def _records(contents: Contents, splits: dict[Path, str | None], survey: Survey)
     raise UserError(f"One time comes twice, in {files}. Remove the repeat, or pick files with --include.")
 
 
-def _times(variable: Variable) -> Sequence[float]:
-    return variable.times or range(variable.size("T"))
-
-
-class _Maps:
-    """One channel of one file. A small one is cached when it is first read, and a large one is read in place."""
-
-    def __init__(self, reader: "_Reader", path: Path, name: str, variable: Variable, picks: dict[str, int]) -> None:
-        self._reader, self._path, self._name, self._variable, self._picks = reader, path, name, variable, picks
-        self._small = math.prod(map(variable.size, "TYX")) <= _MOST_CACHED
-
-    def read(self, times: Sequence[int], window: Window) -> np.ndarray:
-        return self._cached.read(times, window) if self._small else self._in_place(times, window)
-
-    @functools.cached_property
-    def _cached(self) -> CachedMaps:
-        options, everything = self._reader.options, range(self._variable.size("T"))
-        recipe = [self._name, self._picks, options.missing]
-        return CachedMaps(self._path, recipe, lambda: self._in_place(everything, WHOLE), options)
-
-    def _in_place(self, times: Sequence[int], window: Window) -> np.ndarray:
-        wanted = zip(map(self._variable.dimension, "TYX"), (list(times), *window), strict=True)
-        index = {dimension: part for dimension, part in wanted if dimension}
-        with grids.entered(self._path):
-            variable = self._reader.opened(self._path).variables[self._name]
-            stored = variable.isel(self._picks | index).load().transpose(*index).values
-        maps = encodings.decoded(stored, variable.attrs, self._reader.options.missing)
-        return maps.reshape(len(times), *maps.shape[-2:])
-
-
-class _Reader(NamedTuple):
-    opened: Callable[[Path], Any]
-    options: DataOptions
-
-    def parts(
-        self, name: str, contents: Contents, channels: list[_Channel], *, axes: dict[str, np.ndarray], split: str | None
-    ) -> list[Part]:
-        """One for each member of an ensemble, or just one, of the times that every channel has."""
-        members, parts = next(iter(next(iter(contents.values())).values())).size("N"), []
-        for member in range(members):
-            found = [self._places(contents, channel, member) for channel in channels]
-            if not (shared := sorted(set(found[0]).intersection(*found[1:]))):
-                raise UserError(f"The variables of --key={self.options.key} have no time in common.")
-            places, times = [[one[time] for time in shared] for one in found], np.array(shared, "float64")
-            title = f"{name} #{member}" if members > 1 else name
-            parts.append(record_part(title, places, timeline.cut_at_gaps(times), times=times, axes=axes, split=split))
-        return parts
-
-    def _places(self, contents: Contents, channel: _Channel, member: int) -> dict[float, Place]:
-        places = {}
-        for path, variable in ((p, found[channel.name]) for p, found in contents.items() if channel.name in found):
-            if any(
-                value not in variable.levels.get(dim, [])
-                for dim, value in channel.levels.items()
-                if variable.sizes.get(dim) != 1
-            ):
-                raise UserError(f"{path} lacks {channel.label}.")
-            picks = {
-                d: values.index(channel.levels[d]) if len(values) > 1 else 0 for d, values in variable.levels.items()
-            }
-            if dimension := variable.dimension("N"):
-                picks[dimension] = member
-            maps = _Maps(self, path, channel.name, variable, picks)
-            places |= {time: Place(maps, number) for number, time in enumerate(_times(variable))}
-        return places
-
-
-def _details(offered: dict[str, Variable], channels: list[_Channel], step: float, grid: dict[str, Any]) -> list[str]:
+def _details(offered: dict[str, Variable], channels: list[Channel], step: float, grid: dict[str, Any]) -> list[str]:
     used = [f"{one.label} ({units or 'no stated units'})" for one, units in zip(channels, grid["units"], strict=True)]
     lines = [f"Variables: {', '.join(used)}"]
     if others := [name for name in offered if name not in {channel.name for channel in channels}]:

@@ -49,9 +49,9 @@ def read(options: DataOptions) -> Corpus:
             raise UserError(f"{path} has the columns {facts['labels']}, unlike {files[0].name}. Try --columns.")
         columns = slice(None) if facts["labels"] == labels else [facts["labels"].index(label) for label in labels]
         read_rows = functools.partial(_read, MappedArray(folder / "values.npy"), np.cumsum([0, *lengths]), columns)
-        holes = len(set(facts["records"])) < len(lengths)
-        groups = {number: f"{name} {record}" for number, record in enumerate(facts["records"])} if holes else {}
-        parts.append(Part(name, lengths, read_rows, splits[path], groups=groups, continuous=holes))
+        broken = len(set(facts["records"])) < len(lengths)
+        groups = {number: f"{name} {record}" for number, record in enumerate(facts["records"])} if broken else {}
+        parts.append(Part(name, lengths, read_rows, splits[path], groups=groups, continuous=broken))
     unused = tables[0]["unused"]
     notes = [f"Columns {', '.join(labels)} (--columns)" + (f"; left out {', '.join(unused)}." if unused else ".")]
     if holes := sum(len(table["lengths"]) - len(set(table["records"])) for table in tables):

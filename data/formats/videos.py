@@ -77,6 +77,8 @@ class _Finder:
         kept = {path for paths in films.values() for path in paths}
         in_order = [path for path in survey.files if path in kept]
         self.videos = [self._video(path, [path], functools.partial(video_frames, path)) for path in in_order]
+        if any(path.suffix.lower() in (".ts", ".mxf") for path in in_order) and survey.path.is_dir():
+            self.corrections.append(".ts and .mxf files are read too")
         for folder, paths in images.items():
             self.videos += self._of_images(folder, paths)
         if self._strips:

@@ -41,7 +41,7 @@ def video_frames(path: Path) -> Iterator[np.ndarray]:
         file.seek(0)
         try:
             # Given a stream and no protocols, a playlist in disguise cannot make FFmpeg open anything else.
-            with av.open(file, metadata_errors="replace", options={"protocol_whitelist": ""}) as container:
+            with av.open(file, "r", metadata_errors="replace", options={"protocol_whitelist": ""}) as container:
                 stream = container.streams.video[0]
                 check_frame(path, stream.height or 1, stream.width or 1)
                 stream.thread_type, stream.thread_count = "AUTO", 0 if size > _THREADED_BYTES else 1

@@ -44,7 +44,7 @@ def _is_code(values: np.ndarray, codes: Iterable[float]) -> np.ndarray:
 
 def undeclared_code(low: float, high: float, *, name: object) -> list[str]:
     """A warning, if the least or greatest physical value is one that usually stands for a missing one."""
-    codes = np.float32(_USUAL_CODES)
+    codes = np.array(_USUAL_CODES, "float32")
     return [
         f"Warning: {name} holds {value:.7g}, which is often a code for no measurement. "
         f"If it is, pass --missing={value:.9g}."

@@ -3,7 +3,7 @@
 import contextlib
 import re
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -21,6 +21,7 @@ _NAMES = {
     "N": r"(ensemble|member|number|realization|sample|trajectory|episode|simulation|run|batch|sequence)s?(_id)?",
 }
 _STANDARD_NAMES = {"T": "time", "Y": "(grid_)?latitude|projection_y.*", "X": "(grid_)?longitude|projection_x.*"}
+_BY_LETTER = {"T": "T", "H": "Y", "Y": "Y", "W": "X", "X": "X", "N": "N"}  # Of --axes.
 _CALENDARS = {"gregorian": "standard", "365_day": "noleap", "366_day": "all_leap"}
 _MOST_LEVELS = 1000
 
@@ -35,6 +36,11 @@ class Variable(NamedTuple):
     times: list[float] | None  # With a `calendar`, in seconds since `EPOCH`.
     calendar: str | None
     corners: list[float]  # The first and last coordinates of Y and X, which tell grids apart.
+
+    @property
+    def steps(self) -> Sequence[float]:
+        """Its times or, if it states none, their numbers."""
+        return self.times or range(self.size("T"))
 
     def dimension(self, role: str) -> str | None:
         """The name of the dimension in this role."""
@@ -68,15 +74,15 @@ def open_dataset(path: Path) -> Any:
     return xarray.open_dataset(path, engine="netcdf4", **as_stored)
 
 
-def variables_of(path: Path) -> dict[str, Variable]:
-    """Those with two dimensions that may be the sides of a map."""
+def variables_of(path: Path, axes: str | None = None) -> dict[str, Variable]:
+    """Those with two dimensions that may be the sides of a map. `axes` gives the roles of any that it fits."""
     with entered(path), open_dataset(path) as dataset:
         # The library reads the missing end of a NetCDF 3 file as zeros.
         if path.is_file() and path.stat().st_size < dataset.nbytes and _is_uncompressed(path):
             raise UserError(f"{path} is truncated: it is smaller than its variables.")
         bounds = {one.attrs.get(key) for one in dataset.variables.values() for key in ("bounds", "climatology")}
         maps = [name for name, one in dataset.data_vars.items() if name not in bounds and one.dtype.kind in "biuf"]
-        found = {str(name): _variable(dataset, dataset[name]) for name in maps}
+        found = {str(name): _variable(dataset, dataset[name], axes or "") for name in maps}
     return {name: variable for name, variable in found.items() if variable}
 
 
@@ -95,8 +101,10 @@ def _role(name: str, attributes: dict[str, Any]) -> str:
     return "T" if " since " in str(attributes.get("units")) else "L"
 
 
-def _variable(dataset: Any, array: Any) -> Variable | None:
+def _variable(dataset: Any, array: Any, axes: str) -> Variable | None:
     roles = {str(name): _role(str(name), dataset[name].attrs) for name in array.dims}
+    if len(axes) == len(roles):
+        roles = {name: _BY_LETTER.get(letter, "L") for name, letter in zip(roles, axes.upper(), strict=True)}
     # A role is had once, by the longest dimension that claims it.
     for role in "TYXN":
         for name in sorted((name for name in roles if roles[name] == role), key=array.sizes.get)[:-1]:
@@ -139,7 +147,8 @@ def _times(dataset: Any, dimension: str | None) -> tuple[list[float] | None, str
     # Months and years have no fixed length, so they stay plain numbers.
     if " since " not in units or units.startswith(("month", "year")) or not len(values):
         return values.astype("float64").tolist(), None
-    return np.float64(cftime.date2num(cftime.num2date(values, units, calendar), EPOCH, calendar)).tolist(), calendar
+    seconds = cftime.date2num(cftime.num2date(values, units, calendar), EPOCH, calendar)
+    return np.array(seconds, "float64").tolist(), calendar
 
 
 def grid_of(path: Path, name: str, variable: Variable) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 import dataclasses
 import hashlib
 import math
+import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -86,17 +87,17 @@ class Stack:
             sizes = self.lengths * (math.prod(self.array.shape) // (self.size("N") * self.size("T")))
         else:
             sizes = np.array([math.prod(self.array.shape)])
-        ends, done, digest = iter([*np.cumsum(sizes).tolist(), math.inf]), 0, hashlib.sha256()
+        ends, done, digest = iter([*np.cumsum(sizes).tolist(), sys.maxsize]), 0, hashlib.sha256()
         end = next(ends)
         for chunk in chunks(self.array):
             yield chunk
             values = np.ascontiguousarray(chunk).ravel()
             while done + len(values) >= end:
                 head, values = np.split(values, [end - done])
-                digest.update(head)
+                digest.update(head.data)
                 digests.append(digest.hexdigest()[:16])
                 done, end, digest = end, next(ends), hashlib.sha256()
-            digest.update(values)
+            digest.update(values.data)
             done += len(values)
 
     def _overlap(self) -> int:

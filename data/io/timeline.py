@@ -45,7 +45,7 @@ def usual_step(times: np.ndarray) -> float:
 def is_uneven(times: np.ndarray) -> bool:
     """Whether so many steps are unusual that they cannot be gaps in a regular record."""
     ratios = np.diff(times) / usual_step(times)
-    return len(times) > 5 and np.mean((ratios > _GAP) | (ratios < 1 / _GAP)) > _MOST_UNUSUAL
+    return len(times) > 5 and float(np.mean((ratios > _GAP) | (ratios < 1 / _GAP))) > _MOST_UNUSUAL
 
 
 def describe_step(seconds: float) -> str:

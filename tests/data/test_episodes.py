@@ -152,7 +152,7 @@ def test_matlab_arrays_have_matlabs_axes(tmp_path):
     np.testing.assert_allclose(first_clip(source(tmp_path)).frames[0] * 255, frames, atol=1e-4)
 
 
-def test_lerobot_reads_a_subset_its_states_and_its_words(tmp_path):
+def test_lerobot_reads_a_subset_its_states_and_its_words(cli, tmp_path):
     lerobot(tmp_path, "v2.1")
     next(tmp_path.rglob("episode_000000.mkv")).unlink()
     next(tmp_path.rglob("episode_000001.parquet")).unlink()
@@ -161,7 +161,7 @@ def test_lerobot_reads_a_subset_its_states_and_its_words(tmp_path):
 
     assert [part.tasks for part in pictures.corpus.parts] == [["task 1"], ["task 2"]]
     assert [part.name for part in conditioned.corpus.parts] == ["episode 2"]
-    assert "  right: -17 to -0" in pictures.corpus.details
+    assert "  right: -17 to -12" in cli("inspect", "--data=.").out
     assert states.corpus.labels == ["hip", "knee"]
     assert first_clip(states).frames[0, :, 0, 0].tolist() == (ACTIONS[:4] + 100).tolist()
 

@@ -8,8 +8,7 @@ import pytest
 import xarray as xr
 import zarr
 
-from foreframe.data.formats import netcdf
-from foreframe.data.io import timeline
+from foreframe.data.io import grid_maps, timeline
 from foreframe.utils.errors import UserError
 from tests.making import first_clip, noise, source
 
@@ -57,7 +56,7 @@ WAYS = {
 @pytest.mark.parametrize("in_place", [False, True])
 @pytest.mark.parametrize("way", WAYS)
 def test_any_way_of_saving_a_field_gives_the_same_clips(tmp_path, monkeypatch, way, in_place):
-    monkeypatch.setattr(netcdf, "_MOST_CACHED", 0 if in_place else 2**22)
+    monkeypatch.setattr(grid_maps, "_MOST_CACHED", 0 if in_place else 2**22)
     WAYS[way](tmp_path)
 
     found = source(tmp_path, stride=2)
@@ -101,6 +100,14 @@ def test_variables_and_levels_become_channels_in_the_order_asked(tmp_path):
 
     assert found.corpus.labels == ["u level=850", "u level=500", "t2m"]
     np.testing.assert_array_equal(frames(found), VALUES[1:5, ..., None] + [850, 500, 0])
+
+
+def test_a_time_that_is_not_marked_as_one_needs_axes(tmp_path):
+    xr.DataArray(VALUES, name="v").to_netcdf(tmp_path / "a.nc")
+
+    with pytest.raises(UserError, match="--axes"):
+        source(tmp_path)
+    np.testing.assert_array_equal(frames(source(tmp_path, axes="THW"))[..., 0], VALUES[:4])
 
 
 def test_months_are_even_and_a_missing_one_is_a_gap(tmp_path):
