@@ -7,8 +7,14 @@ from keras import ops
 from foreframe.utils.clip import Tensor
 
 _SMALLEST_SIDE = 16
-# Each step applies an odd polynomial to the singular values. Together they bring those of 0.01 to 1 near 1.
-_POLYNOMIALS = ((8.2051, -22.9019, 16.4607), (4.0669, -2.8612, 0.5184), (3.9096, -2.8234, 0.525), (2.5, -2.0, 0.52))
+# Each step applies to the singular values the odd quintic that is nearest to 1 on what the step before leaves.
+# Together they bring those of 0.01 to 1 within 2% of 1.
+_POLYNOMIALS = (
+    (8.0172, -22.941, 16.6113),
+    (3.6119, -2.6521, 0.5123),
+    (2.661, -1.9451, 0.4357),
+    (1.953, -1.3217, 0.3728),
+)
 
 
 def suits(name: str, shape: tuple[int, ...]) -> bool:

@@ -154,10 +154,10 @@ def test_flags_override_the_flagfile_which_overrides_the_preset(tmp_path):
     assert settings.items() >= (expected | {"teacher_forcing": False}).items()
 
 
-def test_without_flags_the_run_is_cot_with_annealed_smoothing_on_digits():
+def test_without_flags_the_run_is_the_general_model_with_annealed_smoothing_on_digits():
     settings = Settings.pick(merge.for_new_run({}))
 
-    assert (settings.data.dataset, settings.loss.objective) == ("digits", "cot")
+    assert (settings.data.dataset, settings.loss.objective) == ("digits", "patch_energy")
     assert settings.loss.kernel != "none"
     assert settings.loss.sigma_decay_rate < 1
 

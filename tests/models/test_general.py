@@ -65,7 +65,7 @@ def test_muon_keeps_a_kernels_directions_and_evens_their_sizes(shape):
     found = np.reshape(muon.direction(tf.constant(matrix.reshape(shape), "float32")), matrix.shape)
 
     sizes = left.T @ found @ right.T / (0.2 * max(matrix.shape) ** 0.5)
-    np.testing.assert_allclose(sizes, np.eye(len(sizes)), atol=0.35)
+    np.testing.assert_allclose(sizes, np.eye(len(sizes)), atol=0.1)
 
 
 def test_training_draws_the_frames_that_a_forecast_has():
