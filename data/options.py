@@ -47,6 +47,9 @@ class DataOptions(Options):
     cache_dir: str | None = option(
         None, "Decoded frames; unset, $FOREFRAME_CACHE or ~/.cache/foreframe.", jobs=_USING, free=True, path=True
     )
+    cache_gb: float = option(
+        50.0, "Beyond this size the cache drops what no job is using, oldest first.", low=0, jobs=_USING, free=True
+    )
 
     # Each of the rest belongs to the formats that name it in `data.FORMATS`.
     conditioned: bool = option(False, "Give the generator the data's actions, cameras or extra fields.")

@@ -14,6 +14,7 @@ from foreframe.data.io.array_files import ZARR_MARKS, is_zarr
 from foreframe.data.io.records import first_keys
 from foreframe.data.options import DataOptions
 from foreframe.utils.errors import UserError
+from foreframe.utils.files import RUN_FILES, RUN_MARKS
 
 
 def natural(path: Path) -> list[list[str | int]]:
@@ -35,7 +36,7 @@ class Survey:
 
     @functools.cached_property
     def files(self) -> list[Path]:
-        """Those of --include, but no hidden ones. A Zarr store counts as a file. Links are followed, once."""
+        """Those of --include, but no hidden ones, nor a run's. A Zarr store counts as a file. Links are followed."""
         if self.path != self.root:
             return [self.path]
         found: list[Path] = []
@@ -45,6 +46,9 @@ class Survey:
                 folders.clear()
                 continue
             seen.add(real)
+            if RUN_MARKS.issubset(names):
+                folders[:] = [name for name in folders if name not in RUN_FILES]
+                names = [name for name in names if name not in RUN_FILES and not name.startswith("prediction.")]
             if ZARR_MARKS.intersection(names):
                 folders.clear()
                 found.append(Path(folder))
@@ -109,7 +113,7 @@ def where_to_get(dataset: str | None) -> str:
 
 
 def reader(dataset: str) -> ModuleType:
-    """Imports the module of a format in `FORMATS`, which offers `read` and, for files, `recognises`."""
+    """Imports the module of a format in `FORMATS`, which offers `read` and, for files, `recognises` and `FILES`."""
     return importlib.import_module(f"foreframe.data.formats.{dataset}")
 
 

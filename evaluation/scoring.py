@@ -1,6 +1,8 @@
 """Scoring a generator and the baselines on some clips: the content of evaluation.json."""
 
 import contextlib
+import math
+import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -119,12 +121,13 @@ def score(
     batch_size: int = 16,
     thresholds: Sequence[float] = (),
     distances: VideoDistances | None = None,
+    seconds: float = math.inf,
 ) -> Result:
-    """Draws and scores `samples` futures of each selected clip."""
+    """Draws and scores `samples` futures of each selected clip, or of as many batches as it begins in `seconds`."""
     layout, options, scaling = clips.source.layout, clips.source.options, config.scaling
     scorer = Scorer(kind=layout.kind, low=scaling.low, high=scaling.high, thresholds=thresholds)
     ranked: list[tuple[float, Case]] = []
-    series = []
+    series, done, deadline = [], 0, time.monotonic() + seconds
     with contextlib.closing(Progress(len(clips.numbers), unit="clip")) as progress:
         for done, case in enumerate(cases(clips, forecaster, samples=samples, seed=seed, batch_size=batch_size), 1):
             if not np.isfinite(case.samples).all():
@@ -140,11 +143,13 @@ def score(
             if options.dataset == "ar1" and done <= _AR1_CLIPS:
                 series += [np.concatenate([case.context[-1:], sample]) for sample in case.samples[:4]]
             progress.show(done)
+            if done % batch_size == 0 and time.monotonic() > deadline:
+                break
     scores = scorer.summary(
         step=step,
         data=options.data or options.dataset,
         split=clips.split,
-        clips=len(clips.numbers),
+        clips=done,
         context=layout.context,
         horizon=layout.horizon,
         samples=samples,

@@ -7,7 +7,7 @@ from types import FrameType
 from typing import Any, NoReturn, Self
 
 from foreframe.runs.request import Request
-from foreframe.training import trainer
+from foreframe.training import job_notes, trainer
 from foreframe.training.stopping import Stop, Stopper
 from foreframe.utils.errors import ChiefFailed, LostWorker
 
@@ -21,6 +21,9 @@ def train(request: Request) -> int:
         return error.status
     except LostWorker as error:
         _leave(error)
+    except Exception:
+        job_notes.leave("failed")
+        raise
 
 
 def _leave(error: LostWorker) -> NoReturn:

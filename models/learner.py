@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import keras
+import numpy as np
 from keras import ops
 
 from foreframe.models import backends, components
@@ -21,6 +22,7 @@ from foreframe.utils.smoothing import KernelSmoothing, annealed_sigma
 # In the step's state but in no checkpoint: 1 once a step has failed, which makes all later ones do nothing.
 # So the host need not look at one step before it starts the next.
 _HALTED = "halted"
+_COURSE = "course"  # Nor is this: the arguments of `steer`.
 
 
 class Learner:
@@ -72,10 +74,13 @@ class Learner:
             if critics:
                 self._critic_adam = Adam(critics, optimizer, loss_scaling=scaling, prefix="adam_critics")
             self._halted = keras.Variable(0.0, dtype="float32", trainable=False)
+            course = [0, 1, optimizer.lr_decay_steps, optimizer.lr_decay_steps]
+            self._course = keras.Variable(np.array(course), dtype="float32", trainable=False)
 
         self.weights: dict[str, keras.Variable] = generator | critics
         self.state = self.weights | self._adam.variables | (self._critic_adam.variables if self._critic_adam else {})
-        self._run = self.replicas.compile_step(self.step, self.state | {_HALTED: self._halted}, xla=networks.xla)
+        passing = {_HALTED: self._halted, _COURSE: self._course}
+        self._run = self.replicas.compile_step(self.step, self.state | passing, xla=networks.xla)
 
     def _critic_weights(self, layout: Layout) -> dict[str, keras.Variable]:
         weights: dict[str, keras.Variable] = {}
@@ -106,6 +111,18 @@ class Learner:
             raise FloatingPointError(f"The loss or its gradient is not finite at step {step}")
         return launched.metrics()
 
+    def steer(self, *, step: int, ramp: int, before: int, after: int) -> None:
+        """Over the `ramp` steps after `step`, the rate passes from the schedule of one period to that of another."""
+        self._course.assign(np.array([step, ramp, before, after], "float32"))
+
+    def _rate(self, done: Tensor, course: Tensor | None) -> Tensor:
+        if course is None:
+            return self._schedule(done)
+        step, ramp, before, after = ops.unstack(course)
+        share = ops.clip((ops.cast(done, "float32") + 1 - step) / ramp, 0.0, 1.0)
+        old, new = self._schedule(done, before), self._schedule(done, after)
+        return ops.where(share < 1, old + share * (new - old), new)
+
     def sigma(self, step: Tensor) -> Tensor:
         """The width of the smoothing at a step."""
         loss = self._loss
@@ -117,7 +134,7 @@ class Learner:
 
         The critics, if any, take their update first. If either player's fails, the state is returned unchanged.
         """
-        rate, sigma = self._schedule(number - 1), self.sigma(number)
+        rate, sigma = self._rate(number - 1, state.get(_COURSE)), self.sigma(number)
 
         def generator_loss(state: Tensors) -> tuple[Tensor, Any]:
             batch = Batch(

@@ -123,9 +123,14 @@ class OptimizerOptions(Options):
     warmup: int = option(0, "Steps over which the learning rate rises from 0.", low=0)
     warmup_power: float = option(1.0, "Exponent of that rise; 1 is linear.", above=0)
     lr_decay_rate: float = option(0.975, "The learning rate's factor per period.", above=0, high=1)
-    lr_decay_steps: int = option(5000, "Steps in that period.", low=1)
+    lr_decay_steps: int = option(5000, "Steps in that period. It may change when --steps is raised.", low=1)
     lr_staircase: bool = option(False, "Lower the rate once a period, not continuously.")
     lr_cosine: bool = option(False, "Fall along half a cosine for one period, and stay there.")
     beta_1: float = option(0.9, "Adam's decay of the mean gradient.", low=0, high=0.9999)
     beta_2: float = option(0.99, "Adam's decay of the squared gradient.", low=0, high=0.99999)
     clip_norm: float = option(0.0, "Largest norm of a player's gradient; 0 is no limit.", low=0)
+
+    @property
+    def falls_once(self) -> bool:
+        """Whether learning is all but over after one period, so that the period should last as long as the run."""
+        return self.lr_cosine or self.lr_decay_rate <= 0.1

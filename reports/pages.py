@@ -64,8 +64,14 @@ def lead_charts(rows: Mapping[str, text.Scores]) -> list[dict[str, Any]]:
 
 def stored_scores(folder: Path) -> dict[str, Any] | None:
     """None if there are none, or if they have been damaged."""
+    return _read(folder / "evaluation.json", "conventions")
+
+
+def _read(path: Path, key: str) -> dict[str, Any] | None:
+    """A JSON object that has `key`, or None."""
     with contextlib.suppress(FileNotFoundError, ValueError):
-        return json.loads((folder / "evaluation.json").read_bytes())
+        if isinstance(found := json.loads(path.read_bytes()), dict) and key in found:
+            return found
     return None
 
 
@@ -89,8 +95,9 @@ def write_page(folder: Path, config: Config) -> None:
     """Rebuilds index.html from the files in the run folder."""
 
     def views(pattern: str) -> list[dict[str, Any]]:
-        paths = sorted(folder.glob(f"review/{pattern}.json"))
-        return [json.loads(path.read_bytes()) | {"source": f"review/{path.stem}.png"} for path in paths]
+        found = {path: _read(path, "caption") for path in sorted(folder.glob(f"review/{pattern}.json"))}
+        whole = {path: view for path, view in found.items() if view and path.with_suffix(".png").exists()}
+        return [view | {"source": f"review/{path.stem}.png"} for path, view in whole.items()]
 
     scores = stored_scores(folder)
     rows = text.forecasts(scores) if scores else {}

@@ -34,6 +34,12 @@ class Progress:
             print(f"{line}, {text}" if text else line)
             self._since = now, done
 
+    def aim(self, total: int) -> None:
+        """Changes the total."""
+        self._total = total
+        if self._bar is not None:
+            self._bar.total = total
+
     def close(self) -> None:
         """Takes the bar off the terminal, if there is one."""
         if self._bar is not None:

@@ -1,17 +1,18 @@
 """Labelled sheets and animations of clips. Context is framed in blue, truth in grey, forecasts in orange."""
 
 import functools
+import io
+import itertools
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-import cv2
+import av
 import matplotlib
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from foreframe.reports.palette import Palette
-from foreframe.utils.errors import UserError
 from foreframe.utils.files import replacing
 
 CONTEXT, FORECAST, TRUTH, INK = "#1f77d0", "#f28a1e", "#8a8f98", "#1c1e21"
@@ -140,16 +141,17 @@ def save_image(image: Image.Image, path: Path) -> None:
 
 
 def save_animation(images: Iterator[Image.Image], path: Path) -> None:
-    """Writes a GIF or an MP4, by the suffix."""
+    """Writes a GIF, or an MP4 in H.264, which browsers and slides play, by the suffix."""
     first = next(images)
     with replacing(path) as partial:
         if path.suffix.lower() == ".gif":
             first.save(partial, save_all=True, append_images=images, duration=1000 // _FRAMES_A_SECOND, loop=0)
             return
-        writer = cv2.VideoWriter(str(partial.absolute()), cv2.VideoWriter.fourcc(*"mp4v"), _FRAMES_A_SECOND, first.size)
-        if not writer.isOpened():
-            raise UserError(f"OpenCV cannot write {path}. Try .gif, or another folder.")
-        writer.write(cv2.cvtColor(np.asarray(first), cv2.COLOR_RGB2BGR))
-        for image in images:
-            writer.write(cv2.cvtColor(np.asarray(image), cv2.COLOR_RGB2BGR))
-        writer.release()
+        # Python writes the file, so that a failure is an OSError that names its cause.
+        with av.open(encoded := io.BytesIO(), "w", format="mp4") as film:
+            stream = film.add_stream("libx264", rate=_FRAMES_A_SECOND, options={"crf": "16"})
+            stream.width, stream.height = first.size
+            for image in itertools.chain([first], images):
+                film.mux(stream.encode(av.VideoFrame.from_image(image)))
+            film.mux(stream.encode())
+        partial.write_bytes(encoded.getbuffer())

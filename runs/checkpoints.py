@@ -26,6 +26,11 @@ class Checkpoint(NamedTuple):
         with np.load(self.path, allow_pickle=False) as stored:
             return all(name in stored and stored[name].shape == tuple(v.shape) for name, v in variables.items())
 
+    def arrays(self, prefix: str) -> dict[str, np.ndarray]:
+        """Those whose names begin with `prefix`."""
+        with np.load(self.path, allow_pickle=False) as stored:
+            return {name: stored[name] for name in stored if name.startswith(prefix)}
+
     def restore(self, variables: Mapping[str, Any]) -> None:
         """Assigns to each variable the array of its name, whichever backend wrote it."""
         with np.load(self.path, allow_pickle=False) as stored:
@@ -50,9 +55,13 @@ class Checkpoints:
         ours = [path for path in self.folder.glob("step-*.npz") if re.fullmatch(r"step-[0-9]{8,}", path.stem)]
         return sorted(ours, key=lambda path: int(path.stem.removeprefix("step-")))
 
+    def path(self, which: str) -> Path:
+        """Where `best`, or the checkpoint of a step, would lie."""
+        return self.folder / ("best.npz" if which == "best" else f"step-{int(which):08d}.npz")
+
     def save(self, variables: Mapping[str, Any], *, step: int, best_error: float, keep: int) -> None:
         """Writes the state after a step, and deletes all but the newest `keep`."""
-        newest = self.folder / f"step-{step:08d}.npz"
+        newest = self.path(str(step))
         _write(newest, variables, step, best_error)
         # Any later ones were found damaged when the run resumed.
         paths = self.paths()
@@ -61,7 +70,7 @@ class Checkpoints:
 
     def save_best(self, weights: Mapping[str, Any], *, step: int, error: float) -> None:
         """Replaces best.npz, which holds weights alone."""
-        _write(self.folder / "best.npz", weights, step, error)
+        _write(self.path("best"), weights, step, error)
 
     def newest(self) -> Checkpoint | None:
         """The newest that is whole, or None if none was ever written."""
@@ -76,14 +85,26 @@ class Checkpoints:
 
     def best(self) -> Checkpoint | None:
         """The weights with the lowest validation error, if they are there and whole."""
-        return _verified(self.folder / "best.npz")
+        return _verified(self.path("best"))
 
     def pick(self, which: str) -> Checkpoint:
-        """`latest` or `best`."""
-        checkpoint = self.best() if which == "best" else self.newest()
-        if checkpoint is None:
+        """`latest`, `best`, or the number of a step. That of best.npz counts as kept."""
+        if not which.isdecimal():
+            if checkpoint := self.best() if which == "best" else self.newest():
+                return checkpoint
             raise UserError(f"{self.folder} has no whole {which} checkpoint yet. Train the run further.")
-        return checkpoint
+        if (checkpoint := _verified(self.path(which)) or self.best()) and checkpoint.step == int(which):
+            return checkpoint
+        kept = sorted({found.step for found in (self.best(), *map(_verified, self.paths())) if found})
+        raise UserError(f"{self.folder} has no whole checkpoint of step {which}. It has {kept or 'none'}.")
+
+
+def named(path: str | Path) -> tuple[Path, str]:
+    """The run folder that --init_from names, and which of its checkpoints: it may be the path of either."""
+    path = Path(path)
+    if path.parent.name == "checkpoints" and (match := re.fullmatch(r"(best)\.npz|step-0*([0-9]+)\.npz", path.name)):
+        return path.parent.parent, match[1] or match[2]
+    return path, "latest"
 
 
 def _write(path: Path, variables: Mapping[str, Any], step: int, best_error: float) -> None:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from foreframe.runs.folder import FORMAT_VERSION
 from foreframe.runs.request import Request
 from foreframe.runs.trained import Trained
-from foreframe.utils.errors import UserError
+from foreframe.utils.errors import RunError, UserError
 from foreframe.utils.files import write_json
 
 _MARK = "foreframe.json"
@@ -37,9 +37,12 @@ def export(run: Trained, request: Request) -> Exported:
     with tempfile.TemporaryDirectory(dir=output.parent, prefix=".") as scratch:
         fresh = Path(scratch, "export").absolute()
         data = run.config.settings.data
-        inputs = save(
-            forecaster, fresh, size=size, actions=run.config.actions, crop=data.fit == "crop", stride=data.stride
-        )
+        try:
+            inputs = save(
+                forecaster, fresh, size=size, actions=run.config.actions, crop=data.fit == "crop", stride=data.stride
+            )
+        except OSError as error:
+            raise RunError(f"{output} could not be written, and is left as it was: {error}.") from error
         write_json(fresh / _MARK, {"format_version": FORMAT_VERSION, "step": run.checkpoint.step})
         if output.exists():
             shutil.move(output, Path(scratch, "old"))

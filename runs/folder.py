@@ -1,4 +1,4 @@
-"""A run's config.json, its metrics.jsonl, and the lock that keeps a second job out."""
+"""A run's config.json, data.json and metrics.jsonl, and the lock that keeps a second job out."""
 
 import contextlib
 import dataclasses
@@ -7,7 +7,7 @@ import json
 import mmap
 import os
 import platform
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Self
 
@@ -29,6 +29,16 @@ _PACKAGES = {"foreframe", "tensorflow", "jax", "keras", "tensorflow-probability"
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
+class Replan:
+    """A change to the length of a run that had begun."""
+
+    step: int  # The last one under the plan before.
+    steps: int  # The new --steps.
+    before: int  # --lr_decay_steps until then,
+    after: int  # and from then on.
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class Config:
     """All that is needed, beside a checkpoint, to use a run when its data has gone."""
 
@@ -42,6 +52,7 @@ class Config:
     labels: list[str]
     grid: dict[str, Any] = dataclasses.field(default_factory=dict)
     reading: int = 1  # The `READING` of the release that began the run.
+    replans: list[Replan] = dataclasses.field(default_factory=list)
 
     @classmethod
     def of_new_run(cls, settings: Settings, source: Source, *, flags: Iterable[str]) -> Self:
@@ -92,6 +103,7 @@ class Config:
                 raise UserError(f"{folder} has format version {stored['format_version']}; it needs a newer Foreframe.")
             facts = stored["facts"]
             facts |= {"layout": Layout(**facts["layout"]), "scaling": Scaling(**facts["scaling"])}
+            facts["replans"] = [Replan(**replan) for replan in facts.get("replans", [])]
             values = {name: value for name, value in stored.items() if name not in RESERVED_NAMES}
             if facts.get("reading", 1) == 1:
                 values = _as_first_read(values, facts["labels"])
@@ -108,6 +120,19 @@ def _as_first_read(values: dict[str, Any], labels: list[str]) -> dict[str, Any]:
     if dataset == "series" and labels and not values["columns"] and not is_unnamed(labels):
         values = values | {"columns": as_flag(labels)}
     return {"split_cuts": dataset != "videos", "raw_values": "raw_values" in FORMATS[dataset].flags} | values
+
+
+def write_digests(folder: Path, digests: Mapping[str, str]) -> None:
+    """Stores `Inventory.digests` of the run's data."""
+    write_json(folder / "data.json", digests)
+
+
+def read_digests(folder: Path) -> dict[str, str]:
+    """Empty for generated data, for a run of release cc2cc3e, and if the file is damaged."""
+    with contextlib.suppress(FileNotFoundError, ValueError):
+        if isinstance(digests := json.loads((folder / "data.json").read_bytes()), dict):
+            return digests
+    return {}
 
 
 @contextlib.contextmanager
@@ -166,7 +191,9 @@ class MetricsLog:
 
 
 def _parse(line: bytes) -> dict[str, Any] | None:
-    """None for a line that a kill cut short."""
+    """None for a line that a kill cut short, or that is damaged."""
     with contextlib.suppress(ValueError):
-        return json.loads(line) if line.endswith(b"\n") else None
+        found = json.loads(line)
+        if line.endswith(b"\n") and isinstance(found, dict) and isinstance(found.get("step"), int):
+            return found
     return None

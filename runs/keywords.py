@@ -19,7 +19,8 @@ Data = str | os.PathLike[str] | ArrayLike  # A file or folder, or an array.
 
 def as_flags(keywords: Mapping[str, Any]) -> dict[str, Any]:
     """Values as the command line would give them. None leaves a flag unset."""
-    return {name: _as_flag(value) for name, value in keywords.items() if value is not None}
+    flags = {name: _as_flag(value) for name, value in keywords.items() if value is not None}
+    return flags | ({"checkpoint": str(flags["checkpoint"])} if "checkpoint" in flags else {})
 
 
 def _as_flag(value: Any) -> Any:

@@ -13,12 +13,14 @@ from typing import Any
 
 from foreframe.data import FORMATS
 from foreframe.data.formats.series import as_flag
+from foreframe.data.inventory import Inventory
 from foreframe.data.io.tables import is_unnamed
 from foreframe.data.options import DataOptions
 from foreframe.data.survey import recognise
 from foreframe.models import GENERATORS, OBJECTIVES
-from foreframe.models.options import LossOptions
-from foreframe.runs.folder import Config
+from foreframe.models.options import LossOptions, OptimizerOptions
+from foreframe.runs.checkpoints import named
+from foreframe.runs.folder import Config, read_digests
 from foreframe.runs.presets import BY_KIND, FIRST_QUICKSTART, GENERAL, PRESETS, batch_for
 from foreframe.runs.request import Request, declared_groups
 from foreframe.runs.settings import FIELDS, FORMAT_FLAGS, MAY_CHANGE, READING, LaunchOptions, RunOptions, Settings
@@ -45,8 +47,10 @@ def chosen(flags: Mapping[str, Any]) -> dict[str, Any]:
         base = dict(PRESETS[flags["preset"]])
     elif "init_from" in flags:
         dropped = RunOptions.names() - {"batch_size"} | (DataOptions.names() - _CLIP_SHAPE if names_data else set())
-        parent = Config.read(Path(flags["init_from"])).settings.flat()
-        base = {name: value for name, value in parent.items() if name not in dropped}
+        parent = Config.read(named(flags["init_from"])[0])
+        dropped |= {"lr_decay_steps"} if parent.settings.optimizer.falls_once else set()
+        dropped |= {"channels"} if names_data and not parent.layout.bounded else set()
+        base = {name: value for name, value in parent.settings.flat().items() if name not in dropped}
         require_named(base | dict(flags), flags, folder=flags["init_from"])
     else:
         base = {} if names_data else {**PRESETS["quickstart"], "preset": "quickstart"}
@@ -78,26 +82,37 @@ def _is_general(flags: Mapping[str, Any], *, unnamed: bool = True) -> bool:
     return unnamed and not needs & {"model", "objective"}
 
 
-def complete(values: Mapping[str, Any], layout: Layout) -> Settings:
-    """The settings of a new run, once its data has been opened."""
+def complete(values: Mapping[str, Any], layout: Layout, flags: Collection[str] = ()) -> Settings:
+    """The settings of a new run, once its data has been opened. `flags` names those that the user gave."""
     values = with_recipe(values, layout.kind) | {"height": layout.height, "width": layout.width}
     values["channels"] = layout.channels
     if values.get("batch_size", 0) is None:
         values["batch_size"] = batch_for(layout.height, layout.width)
+    if "steps" in flags and "lr_decay_steps" not in flags:
+        values |= _stretched(values)
     # A component's own defaults are stored too, so that changing them later leaves this run alone.
     own = {name: value for group in declared_groups(values) for name, value in vars(group.pick(values)).items()}
     return Settings.pick({name: value for name, value in values.items() if name in FIELDS} | own)
+
+
+def _stretched(values: Mapping[str, Any]) -> dict[str, int]:
+    """The period of a learning rate that would otherwise have died away before the last step."""
+    optimizer = OptimizerOptions.pick(values)
+    return {"lr_decay_steps": max(values["steps"], optimizer.lr_decay_steps)} if optimizer.falls_once else {}
 
 
 def for_resumed_run(request: Request, config: Config, folder: Path) -> dict[str, Any]:
     """The stored settings with the flags over them, or a refusal if those would change the run."""
     stored = config.settings.flat()
     asked = {name: value for name, value in request.flags.items() if name not in LaunchOptions.names()}
-    moved = {name for name in ("data", "conditioning") if stored[name] and not os.path.exists(stored[name])}
+    extended = asked.get("steps", 0) > stored["steps"]
+    may_change = MAY_CHANGE | _moved(stored, asked, folder) | ({"lr_decay_steps"} if extended else set())
+    if "minutes" in asked and config.settings.optimizer.falls_once:
+        asked.pop("lr_decay_steps", None)  # The budget sets it.
     changes = [
         f"--{name}={value} (the run has {stored.get(name)})"
         for name, value in asked.items()
-        if value != stored.get(name) and name not in MAY_CHANGE | moved
+        if value != stored.get(name) and name not in may_change
     ]
     if "run" not in request.flags:
         # Without --run, a shorter command is more likely a new experiment than a wish to resume.
@@ -105,14 +120,28 @@ def for_resumed_run(request: Request, config: Config, folder: Path) -> dict[str,
         changes += [f"--{name} left out (the run has {stored[name]})" for name in sorted(left_out & stored.keys())]
         # The plain command after a short trial asks for the whole run.
         usual = PRESETS.get(stored["preset"]) or _recipe(stored, config.layout.kind)
-        asked.setdefault("steps", max(stored["steps"], usual["steps"]))
+        if "minutes" not in asked:
+            asked.setdefault("steps", max(stored["steps"], usual["steps"]))
     if changes:
         raise UserError(
             f"{folder} holds a run with other settings: {', '.join(changes)}. "
             f"Give a new --run, with --init_from={folder} to start from its weights."
         )
     require_named(stored, asked, folder=folder)
-    return stored | asked
+    values = stored | asked | ({"minutes": None} if "steps" in asked else {})
+    if values["steps"] > stored["steps"] and "lr_decay_steps" not in asked:
+        values |= _stretched(values)
+    return values
+
+
+def _moved(stored: Mapping[str, Any], asked: Mapping[str, Any], folder: Path) -> set[str]:
+    """The paths that may be given anew: those that have gone, or all, if the new ones hold a copy of the data."""
+    paths = {name for name in ("data", "conditioning") if stored[name]}
+    new = {name: asked[name] for name in paths & asked.keys() if asked[name] != stored[name]}
+    digests = read_digests(folder) if new and all(map(os.path.exists, new.values())) else {}
+    if digests and Inventory(DataOptions.pick({**stored, **new})).holds(digests):
+        return paths
+    return {name for name in paths if not os.path.exists(stored[name])}
 
 
 def for_reading(config: Config, flags: Mapping[str, Any]) -> DataOptions:
@@ -123,7 +152,7 @@ def for_reading(config: Config, flags: Mapping[str, Any]) -> DataOptions:
         dataset = recognise(DataOptions.pick(flags))
         moved = stored["data"] and not os.path.exists(stored["data"])
         if dataset != stored["dataset"]:
-            stored = {name: value for name, value in stored.items() if name not in READING - {"cache_dir"}}
+            stored = {name: value for name, value in stored.items() if name not in READING - MAY_CHANGE}
         if not moved:
             stored |= {"conditioning": None, "resplit": False, "include": None}
         stored |= {"dataset": dataset, "data": None}
@@ -153,12 +182,12 @@ def require_named(
         "model": {values["model"]} - GENERATORS.keys(),
         "objective": set(LossOptions(objective=values["objective"]).terms) - OBJECTIVES.keys(),
     }
-    named = {
+    given = {
         "model": set(flags.get("model", "").split(",")),
         "objective": set(LossOptions.pick(flags).terms),
     }
     for name in settings:
-        if needed[name] - named[name]:
+        if needed[name] - given[name]:
             raise UserError(
                 f"{folder} was trained with code that is not Foreframe's. If you trust it, "
                 f"name it yourself so that it is imported: --{name}={values[name]}"

@@ -10,6 +10,8 @@ from typing import Any
 
 from foreframe.models import backends, components
 from foreframe.models.options import LossOptions, ModelOptions
+from foreframe.runs import outputs
+from foreframe.runs.checkpoints import Checkpoints, named
 from foreframe.runs.folder import RESERVED_NAMES
 from foreframe.runs.settings import FIELDS, GROUPS, LaunchOptions, UseOptions, flags_of
 from foreframe.utils.errors import UserError
@@ -69,13 +71,26 @@ class Request:
             raise UserError(f"{self.job} takes flags only, got {self.runs[0]!r}. Write flags as --flag=value.")
         if empty := [name for name, value in self.flags.items() if isinstance(value, str) and not value]:
             raise UserError(f"--{empty[0]} is empty.")
+        if {"steps", "minutes"} <= self.flags.keys():
+            raise UserError("Give --steps or --minutes, not both. --max_minutes limits one launch of either.")
         self._check_values()
         # Every job that loads a run takes --model, since a user's own generator must be named to be imported.
         allowed = flags_of(self.job) | (flags_of("train") if self.job in _REPEATING else set())
         if foreign := sorted(self.flags.keys() & FIELDS.keys() - allowed - ({"model"} if self.runs else set())):
             raise UserError(f"--{foreign[0]} has no effect on {self.job}.")
         object.__setattr__(self, "flags", {**self.flags, **self._paths()})
-        self.spare(*map(self.flags.get, ("data", "conditioning", "input", "features")))
+        self.spare()
+        if self.job == "train" and "checkpoint" in self.flags:
+            object.__setattr__(self, "flags", self._with_checkpoint_in_path())
+
+    def _with_checkpoint_in_path(self) -> dict[str, Any]:
+        """A run remembers what it started from as one path."""
+        flags = dict(self.flags)
+        if "init_from" not in flags:
+            raise UserError("--checkpoint has no effect on train without --init_from, whose weights it chooses.")
+        if (which := flags.pop("checkpoint")) != "latest":
+            flags["init_from"] = str(Checkpoints(named(flags["init_from"])[0]).path(which))
+        return flags
 
     def _check_values(self) -> None:
         checked = dict(self.flags)
@@ -100,11 +115,18 @@ class Request:
         paths = {name: os.path.expanduser(self.flags[name]) for name in names}
         return {name: path if name in passing else os.path.abspath(path) for name, path in paths.items()}
 
-    def spare(self, *paths: str | Path | None) -> None:
-        """Refuses an --output that is one of these."""
-        for path in filter(None, paths):
-            if "output" in self.flags and os.path.realpath(self.flags["output"]) == os.path.realpath(path):
-                raise UserError(f"--output would write over {path}.")
+    def spare(self, *paths: str | Path | None, run: Path | None = None) -> None:
+        """Refuses an output that would replace a run's files, or any of these. `run` is the one that the job uses."""
+        written = [Path(self.flags["output"])] if "output" in self.flags else []
+        if self.job == "predict":
+            written = written or ([run / "prediction.npy"] if run else [])
+            arrays = [path for path in written if path.suffix.lower() == ".npy"]
+            written += [path.with_suffix(suffix) for path in arrays for suffix in outputs.BESIDE_AN_ARRAY]
+        given = [self.flags.get(name) for name in ("data", "conditioning", "input", "features")]
+        # `evaluate` may replace the scores of its own run, which `Trained` names once it is open.
+        scored = [run] if run else [path.parent for path in written]
+        own = [folder / "evaluation.json" for folder in scored if self.job == "evaluate"]
+        outputs.check(written, [path for path in (*given, *paths) if path], own=own)
 
     def value(self, name: str) -> Any:
         """A flag's value, or else this job's default for it, or else None."""

@@ -1,6 +1,7 @@
 """The groups of flags, and the frozen settings of a run. Each flag says here on which jobs it acts."""
 
 import dataclasses
+import re
 from collections.abc import Mapping
 from typing import Any, Self
 
@@ -9,6 +10,7 @@ from foreframe.data.options import DataOptions
 from foreframe.models.backends import BACKENDS
 from foreframe.models.options import LossOptions, ModelOptions, OptimizerOptions
 from foreframe.runs.presets import PRESETS
+from foreframe.utils.errors import UserError
 from foreframe.utils.options import Options, option
 
 _SCORING = ("evaluate", "compare")
@@ -26,6 +28,12 @@ class RunOptions(Options):
     steps: int = option(
         1000, "Train to this step. Raise it to extend a finished run.", low=1, high=2**31 - 2, free=True
     )
+    minutes: float | None = option(
+        None, "In place of --steps: fit the schedule to this much training, over all launches.", above=0, free=True
+    )
+    patience: int | None = option(
+        None, "Stop after this many validations in a row without a better score.", low=1, free=True
+    )
     batch_size: int = option(
         8,
         "Clips at a time, over all devices. The general model trains on 4, or on up to 16 small ones.",
@@ -39,7 +47,9 @@ class RunOptions(Options):
     save_every: int = option(250, "Steps between checkpoints, validation and pictures.", low=1, free=True)
     log_every: int = option(10, "Steps between lines of metrics.jsonl.", low=1, free=True)
     keep_checkpoints: int = option(3, "Newest checkpoints to keep.", low=2, free=True)
-    init_from: str | None = option(None, "Start from the weights, and by default the settings, of this run.", path=True)
+    init_from: str | None = option(
+        None, "Start from the weights, and by default the settings, of this run; see --checkpoint.", path=True
+    )
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -53,7 +63,7 @@ class LaunchOptions(Options):
         path=True,
     )
     backend: str | None = option(None, "What runs the networks; unset, tensorflow.", choices=BACKENDS, jobs=_USING)
-    max_minutes: float | None = option(None, "Save and stop after training this long.", above=0)
+    max_minutes: float | None = option(None, "Save and stop once this launch has trained so long.", above=0)
     require_gpu: bool = option(False, "Fail at once if there is no GPU.", jobs=_USING)
     cpu_devices: int = option(
         1, "Split the CPU into this many devices, to try a cluster job.", low=1, high=64, jobs=_DRAWING
@@ -77,7 +87,7 @@ class UseOptions(Options):
     samples: int | None = option(None, "Futures for each clip.", low=1, high=1000, jobs=_DRAWING)
     split: str = option("test", "The clips to score.", choices=("train", "validation", "test", "all"), jobs=_SCORING)
     checkpoint: str = option(
-        "latest", "Which weights: best is by validation error.", choices=("latest", "best"), jobs=_USING
+        "latest", "Which weights: latest, best by validation score, or a kept step.", jobs=[*_USING, "train"]
     )
     max_clips: int | None = option(None, "Score at most this many clips, evenly spread.", low=1, jobs=_SCORING)
     thresholds: str | None = option(None, "Values at which to give the CSI, such as 0.1,0.5.", jobs=["evaluate"])
@@ -90,12 +100,17 @@ class UseOptions(Options):
     )
     i3d: bool = option(False, "--features is the Kinetics I3D network, so give FVD and KVD.", jobs=["evaluate"])
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not re.fullmatch("latest|best|[0-9]{1,10}", self.checkpoint):
+            raise UserError(f"--checkpoint must be latest, best or the number of a step, got {self.checkpoint!r}.")
+
 
 GROUPS = (RunOptions, LaunchOptions, DataOptions, ModelOptions, LossOptions, OptimizerOptions, UseOptions)
 FIELDS = {field.name: field for group in GROUPS for field in dataclasses.fields(group)}
 FORMAT_FLAGS = {name for entry in FORMATS.values() for name in entry.flags.split()}
 # Flags that say how to read files, as against those that a trained network depends on.
-READING = FORMAT_FLAGS - {"conditioned", "action_clip"} | {"dataset", "cache_dir"}
+READING = FORMAT_FLAGS - {"conditioned", "action_clip"} | {"dataset", "cache_dir", "cache_gb"}
 # These leave the course of training alone.
 MAY_CHANGE = {name for name, field in FIELDS.items() if field.metadata["free"]}
 

@@ -12,7 +12,7 @@ from foreframe.data.survey import recognise
 from foreframe.runs import merge
 from foreframe.runs.cases import Selection, select
 from foreframe.runs.checkpoints import Checkpoints
-from foreframe.runs.folder import Config
+from foreframe.runs.folder import Config, read_digests
 from foreframe.runs.request import Request, start_backend
 from foreframe.utils.errors import UserError
 
@@ -45,7 +45,7 @@ class Trained:
                 raise UserError(f"--{name}={value} has no effect on {request.job}.{known}")
         if "run" in request.flags and request.flags.get("preset", stored["preset"]) != stored["preset"]:
             raise UserError(f"{self.folder} was not trained with --preset={request.flags['preset']}.")
-        request.spare(self.folder / "config.json", stored["data"], stored["conditioning"])
+        request.spare(stored["data"], stored["conditioning"], run=self.folder)
 
     def seed_of(self, request: Request) -> int:
         """The seed of a request's forecasts: its own, or else the run's."""
@@ -103,14 +103,19 @@ class Trained:
         for note in source.notes + self.check_corpus(source.corpus, options.data):
             print(note)
         split = request.use.split
-        if source.fingerprint != self.config.fingerprint:
+        if changed := self._changed(source):
             if options.data == own.data and options.data:
-                print(
-                    f"Warning: {options.data} has changed since training, so held-out clips may have been trained on."
-                )
+                print(f"Warning: {changed} has changed since training, so held-out clips may have been trained on.")
             elif split == "test" and not any(part.split for part in source.corpus.parts):
                 print(f"{options.data} is not the run's own data and names no splits, so all of it is scored.")
                 split = "all"
         elif options.resplit != own.resplit:
             print("Warning: --resplit is not as in training, so held-out clips may have been trained on.")
+        source.watch()
         return select(source, split, request.use.max_clips)
+
+    def _changed(self, source: Source) -> object:
+        """The data, or one file of it, if it is not what the run was trained on."""
+        if source.fingerprint != self.config.fingerprint:
+            return source.options.data or source.options.dataset
+        return source.inventory.changed(read_digests(self.folder))

@@ -1,14 +1,15 @@
 """The training loop. It decides when things happen, and knows no model."""
 
 import collections
+import itertools
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, Protocol
 
 from foreframe.runs.settings import RunOptions
 from foreframe.training.stopping import Stop, Stopper
 from foreframe.training.workers import Team
-from foreframe.utils.errors import RunError
+from foreframe.utils.errors import RunError, UserError
 
 # The host waits for a step only when the device has this many later ones to get on with.
 _STEPS_AHEAD = 4
@@ -48,6 +49,25 @@ class Outcome(NamedTuple):
     step: int
     stop: Stop
     input_share: float  # Of the time, spent waiting for batches.
+    error: UserError | None = None  # With `Stop.BAD_DATA`, what this worker could not read.
+
+
+class _Supply:
+    """Holds the batches up to the next poll, so a worker whose data fails can take the steps that the others take."""
+
+    def __init__(self, batches: Iterator[Any], count: int) -> None:
+        self._batches, self._count = batches, count
+        self.held: collections.deque[Any] = collections.deque()
+        self.error: UserError | None = None
+        self.waited = 0.0
+
+    def fill(self) -> None:
+        began = time.monotonic()
+        try:
+            self.held.extend(itertools.islice(self._batches, self._count - len(self.held)))
+        except UserError as error:
+            self.error = error
+        self.waited += time.monotonic() - began
 
 
 def run_steps(
@@ -59,30 +79,35 @@ def run_steps(
     plan: RunOptions,
     team: Team,
     stopper: Stopper,
+    steer: Callable[[int], RunOptions] | None = None,
 ) -> Outcome:
     """Trains on placed batches from step `done` until the plan ends or the workers agree to stop.
 
     A stop adds a checkpoint and nothing else, so the logs of an interrupted run are those of an unbroken one.
+    `steer` is asked for the plan anew before each step.
     """
-    step, stop, began, waited = done, Stop.NO, time.monotonic(), 0.0
+    step, stop, began = done, Stop.NO, time.monotonic()
     poll_every = _STEPS_BETWEEN_POLLS if team.size > 1 and team.replicas.asynchronous else 1
     running: collections.deque[Any] = collections.deque()
-    while step < plan.steps and not stop:
-        asked = time.monotonic()
-        placed = next(batches)
-        waited += time.monotonic() - asked
+    supply = _Supply(batches, poll_every)
+    while not stop and step < (plan := steer(step) if steer else plan).steps:
+        if step == done:
+            supply.fill()
+            if supply.error:
+                raise supply.error
         step += 1
         with team.together():
-            running.append(learner.launch(placed, step))
+            running.append(learner.launch(supply.held.popleft(), step))
+        supply.fill()
         if step % poll_every == 0:
-            stop = Stop(max(team.poll(stopper.reason())))
+            stop = Stop(max(team.poll(Stop.BAD_DATA if supply.error else stopper.reason())))
         saving = _reviews(step, plan) or stop
         while running and (saving or len(running) > _STEPS_AHEAD or running[0].is_ready()):
             _finish(running.popleft(), recorder, plan, team)
         if saving:
             with team.led():
                 recorder.save(step)
-    return Outcome(step, stop, waited / max(time.monotonic() - began, 1e-9))
+    return Outcome(step, stop, supply.waited / max(time.monotonic() - began, 1e-9), supply.error)
 
 
 def _reviews(step: int, plan: RunOptions) -> bool:

@@ -11,20 +11,21 @@ from typing import Any, NamedTuple
 from foreframe.data.clips.source import Source
 from foreframe.data.options import MAX_VALUES, DataOptions
 from foreframe.models import backends
-from foreframe.runs import merge
+from foreframe.runs import merge, outputs
 from foreframe.runs.checkpoints import Checkpoints
-from foreframe.runs.folder import Config, locked
+from foreframe.runs.folder import Config, locked, read_digests
 from foreframe.runs.request import Request, start_backend
 from foreframe.runs.settings import MAY_CHANGE, LaunchOptions, Settings
+from foreframe.training import fine_tuning
 from foreframe.training.loader import placed_batches
 from foreframe.training.loop import Outcome, Silent, run_steps
+from foreframe.training.steering import Steering, replanned
 from foreframe.training.stopping import Stop, Stopper
 from foreframe.training.workers import Team
 from foreframe.utils.errors import LostWorker, RunError, UserError
 
 _MEMORY_FLAGS = "--batch_size, --height, --width, --horizon or --g_filter_size, or try --recompute or --precision"
 _CALIBRATION_CLIPS, _CALIBRATION_VALUES = 128, 2**24
-_OURS = ("metrics.jsonl", "evaluation.json", "index.html")
 
 
 class Ending(NamedTuple):
@@ -47,7 +48,8 @@ def train(request: Request, stopper: Stopper, *, on_stuck: Callable[[LostWorker]
             stack.enter_context(contextlib.redirect_stdout(io.StringIO()))
         folder, stored, values = _locate(request)
         source = Source(DataOptions.pick(values))
-        config = _resumed_config(stored, values, source) if stored else _new_config(request, values, source)
+        source.watch()
+        config = _resumed_config(folder, stored, values, source) if stored else _new_config(request, values, source)
         with team.led():
             if team.chief:
                 stack.enter_context(locked(folder))
@@ -56,11 +58,11 @@ def train(request: Request, stopper: Stopper, *, on_stuck: Callable[[LostWorker]
         print(f"Device: {device}{replicas}, on {backend}")
         if (device, backend) == ("CPU", "tensorflow") and config.settings.model.xla:
             print("Warning: on a CPU, --xla makes convolutions many times slower.")
-        for line in [_describe(source), *source.notes, *merge.idle_flags(request.flags, config.settings)]:
-            print(line)
+        print(_describe(source), *source.notes, *merge.idle_flags(request.flags, config.settings), sep="\n")
+        for warning in [] if stored else fine_tuning.warnings(request.flags, source):
+            print(warning)
         with backends.memory_advice(_MEMORY_FLAGS):
-            outcome = _train(folder, config, source, team, stopper)
-    return Ending(folder, outcome.stop if outcome.step < config.settings.run.steps else Stop.NO)
+            return Ending(folder, _train(folder, config, stored, source, team, stopper))
 
 
 def _locate(request: Request) -> tuple[Path, Config | None, dict[str, Any]]:
@@ -76,15 +78,15 @@ def _locate(request: Request) -> tuple[Path, Config | None, dict[str, Any]]:
         # Until there is a checkpoint nothing can be lost, so other settings simply start afresh.
         if checkpoints.paths() or (not values and request.flags.keys() <= LaunchOptions.names() | MAY_CHANGE):
             return folder, stored, merge.for_resumed_run(request, stored, folder)
-    elif taken := [name for name in _OURS if (folder / name).exists()]:
-        raise UserError(f"{folder} is not a run folder, and its {taken[0]} would be written over. Give another --run.")
+    else:
+        outputs.check_new_run(folder, [request.flags[name] for name in request.flags.keys() & {"data", "conditioning"}])
     return folder, None, values or merge.for_new_run(request.flags)
 
 
 def _new_config(request: Request, values: dict[str, Any], source: Source) -> Config:
     source.corpus.require_certain()
     layout = source.layout
-    settings = merge.complete(values, layout)
+    settings = merge.complete(values, layout, request.flags)
     clips = settings.run.batch_size * settings.loss.batches
     if (size := clips * settings.data.length * layout.height * layout.width * layout.channels) > MAX_VALUES:
         raise UserError(f"A batch would hold {size:,} values; the limit is {MAX_VALUES:,}. Lower {_MEMORY_FLAGS}.")
@@ -92,7 +94,7 @@ def _new_config(request: Request, values: dict[str, Any], source: Source) -> Con
     return Config.of_new_run(settings, source, flags=request.flags)
 
 
-def _resumed_config(stored: Config, values: dict[str, Any], source: Source) -> Config:
+def _resumed_config(folder: Path, stored: Config, values: dict[str, Any], source: Source) -> Config:
     if corrected := stored.corrected(source.corpus):
         if source.layout != stored.layout:
             raise UserError(f"Its clips have another form: {corrected}. The run still predicts; train a new --run.")
@@ -101,6 +103,11 @@ def _resumed_config(stored: Config, values: dict[str, Any], source: Source) -> C
         raise UserError(
             f"--data={source.options.data} no longer holds the sequences that this run began with. "
             "Put them back, or give a new --run with --init_from."
+        )
+    if changed := source.inventory.changed(read_digests(folder)):
+        raise UserError(
+            f"{changed} has changed since this run began. Put it back, or give a new --run with --init_from. "
+            f"If its clips are the same, delete {folder / 'data.json'} to go on."
         )
     return dataclasses.replace(stored, settings=Settings.pick(values))
 
@@ -116,7 +123,8 @@ def _describe(source: Source) -> str:
     return f"Data: {options.dataset}, {count} training clips of {layout.context}+{layout.horizon} frames, {shape}"
 
 
-def _train(folder: Path, config: Config, source: Source, team: Team, stopper: Stopper) -> Outcome:
+def _train(folder: Path, config: Config, stored: Config | None, source: Source, team: Team, stopper: Stopper) -> Stop:
+    """Trains under `config`, which may ask for more than the `stored` one did, and says why it stopped short."""
     # These import Keras, whose backend had to be chosen first.
     from foreframe.models.learner import Learner
     from foreframe.training.monitor import Monitor
@@ -127,6 +135,11 @@ def _train(folder: Path, config: Config, source: Source, team: Team, stopper: St
     done = resumed.step if resumed else 0
     if len(set(team.poll(done))) > 1:
         raise RunError(f"The workers see different checkpoints in {folder}. It must be on a shared file system.")
+    if stored and settings.optimizer.lr_decay_steps != stored.settings.optimizer.lr_decay_steps:
+        period = settings.optimizer.lr_decay_steps
+        replans = replanned(stored, done=done, steps=plan.steps, period=period).replans
+        config = dataclasses.replace(config, replans=replans)
+        print(f"From step {done} on, the learning rate follows a schedule of {period} steps.")
     with team.together():
         learner = Learner(
             config.layout,
@@ -139,11 +152,14 @@ def _train(folder: Path, config: Config, source: Source, team: Team, stopper: St
         )
     count = sum(math.prod(weight.shape) for weight in learner.weights.values() if weight.trainable)
     print(f"Model: {settings.model.model} under {settings.loss.objective}, {count:,} parameters")
+    new_budget = bool(stored and plan.minutes and plan.minutes != stored.settings.run.minutes)
     if resumed:
         resumed.restore(learner.state)
-        print(f"Resuming {folder} from step {done}." if done < plan.steps else f"{folder} is already at step {done}.")
+        going_on = done < plan.steps or new_budget
+        print(f"Resuming {folder} from step {done}." if going_on else f"{folder} is already at step {done}.")
     elif plan.init_from:
-        _initialise(learner.weights, Path(plan.init_from))
+        with team.together():
+            fine_tuning.initialise(learner, config)
     else:
         count = max(1, min(_CALIBRATION_CLIPS, _CALIBRATION_VALUES // config.values_in_clip))
         with team.together():
@@ -151,26 +167,28 @@ def _train(folder: Path, config: Config, source: Source, team: Team, stopper: St
 
     with team.led():
         monitor = Monitor(folder, config, source, learner, resumed) if team.chief else None
+    steering = Steering(config, learner, team, monitor, done=done, new_budget=new_budget)
     stopper.start()
-    batches = placed_batches(source, config, team.replicas.place, start=done, rows=rows)
+    batches, recorder = placed_batches(source, config, team.replicas.place, start=done, rows=rows), monitor or Silent()
     with contextlib.closing(batches), contextlib.closing(monitor) if monitor else contextlib.nullcontext():
-        outcome = run_steps(learner, batches, monitor or Silent(), done=done, plan=plan, team=team, stopper=stopper)
-    if outcome.step < plan.steps:
-        print(f"Stopped at step {outcome.step} of {plan.steps} and saved. The same command resumes.")
+        outcome = run_steps(
+            learner, batches, recorder, done=done, plan=plan, team=team, stopper=stopper, steer=steering.plan
+        )
+    stop = _announce(outcome, steering)
     with team.led():
-        if monitor and (outcome.stop in (Stop.NO, Stop.TIME_UP) or outcome.step == plan.steps):
-            monitor.conclude(outcome)
-    return outcome
+        if monitor and stop in (Stop.NO, Stop.TIME_UP):
+            monitor.conclude(outcome, minutes=stopper.minutes if stop else plan.minutes)
+    return stop
 
 
-def _initialise(weights: dict[str, Any], parent: Path) -> None:
-    """Takes another run's generator, and its critics too if they fit."""
-    checkpoint = Checkpoints(parent).newest() or Checkpoints(parent).pick("best")
-    generator = {name: weight for name, weight in weights.items() if name.startswith("generator/")}
-    checkpoint.restore(generator)
-    critics = {name: weight for name, weight in weights.items() if name not in generator}
-    taken = "generator"
-    if critics and checkpoint.holds(critics):
-        checkpoint.restore(critics)
-        taken = "generator and critics"
-    print(f"Starting from the {taken} of {parent} at step {checkpoint.step}.")
+def _announce(outcome: Outcome, steering: Steering) -> Stop:
+    """Says why the run ends short of its last step, if it does."""
+    step, plan = outcome.step, steering.config.settings.run
+    if steering.stalled:
+        print(f"Stopped early at step {step}: --patience={plan.patience} validations brought no better score.")
+    if steering.stalled or step >= plan.steps:
+        return Stop.NO
+    print(f"Stopped at step {step} of {plan.steps} and saved. The same command resumes.")
+    if outcome.stop == Stop.BAD_DATA:
+        raise outcome.error or RunError("Another worker could not read its data; its log names the file.")
+    return outcome.stop

@@ -25,3 +25,7 @@ class ChiefFailed(RunError):
     def __init__(self, status: int) -> None:
         super().__init__("The first worker failed; its log has the reason.")
         self.status = status
+
+
+class DataLost(RunError):
+    """Data that could be read when the job began no longer can."""

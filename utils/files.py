@@ -1,6 +1,7 @@
-"""Writing files so that a reader, or a job killed half-way, never meets half of one."""
+"""Writing files so that no reader meets half of one, and telling cheaply whether one has changed."""
 
 import contextlib
+import hashlib
 import json
 import os
 import uuid
@@ -9,6 +10,9 @@ from pathlib import Path
 from typing import Any
 
 PARTIAL = ".partial-"
+RUN_MARKS = {"config.json", "metrics.jsonl"}  # What tells a run folder.
+RUN_FILES = RUN_MARKS | {"data.json", "evaluation.json", "index.html", "checkpoints", "images", "review", "log"}
+_MOST_SAMPLES, _LEAST_SAMPLE = 256, 4096
 
 
 @contextlib.contextmanager
@@ -38,3 +42,15 @@ def write_text(path: Path, text: str) -> None:
 def write_json(path: Path, value: Any) -> None:
     """Replaces the file in one move, with indented JSON. NaN and infinities raise a `ValueError`."""
     write_text(path, json.dumps(value, indent=1, allow_nan=False) + "\n")
+
+
+def sampled_digest(path: str | Path, budget: int) -> str:
+    """Of a file's size and content. Of more than `budget` bytes, that many are read, evenly spread from end to end."""
+    with open(path, "rb", buffering=0) as file:
+        size = os.fstat(file.fileno()).st_size
+        content = hashlib.sha256(str(size).encode())
+        count = max(2, min(_MOST_SAMPLES, budget // _LEAST_SAMPLE))
+        block = -(-min(size, budget) // count)
+        for number in range(count):
+            content.update(os.pread(file.fileno(), block, number * max(size - block, 0) // (count - 1)))
+    return content.hexdigest()[:16]

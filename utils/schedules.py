@@ -32,10 +32,10 @@ class WarmUp(keras.optimizers.schedules.LearningRateSchedule):
         if warmup_steps < 0 or min(decay_steps, decay_rate, power) <= 0:
             raise ValueError(f"Warm-up must be 0 or more and the rest positive, got {self.get_config()}.")
 
-    def __call__(self, step: Tensor) -> Tensor:
-        """The learning rate, a float32 scalar, once `step` steps are complete."""
+    def __call__(self, step: Tensor, decay_steps: Tensor | None = None) -> Tensor:
+        """The learning rate, a float32 scalar, once `step` steps are complete. `decay_steps` replaces its own."""
         step = ops.cast(step, "float32")
-        periods = (step - self.warmup_steps) / self.decay_steps
+        periods = (step - self.warmup_steps) / (self.decay_steps if decay_steps is None else decay_steps)
         periods = ops.floor(periods) if self.staircase else periods
         if self.cosine:
             decay = 1 - (1 - self.decay_rate) * (1 - ops.cos(math.pi * ops.minimum(periods, 1.0))) / 2

@@ -4,7 +4,7 @@ import collections
 import dataclasses
 import functools
 import itertools
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
@@ -13,12 +13,13 @@ import numpy as np
 from foreframe.data.clips import assembly, framing, splits
 from foreframe.data.clips.splits import Windows
 from foreframe.data.corpus import SPLITS, Corpus, Excerpt, Window, check_frame
-from foreframe.data.io.cache import digest
+from foreframe.data.inventory import Inventory
+from foreframe.data.io.cache import digest, tidy
 from foreframe.data.io.progress import reporting
 from foreframe.data.options import MAX_SIDE, DataOptions
 from foreframe.data.survey import reader, recognise
 from foreframe.utils.clip import Clip, Layout, Tensor
-from foreframe.utils.errors import UserError
+from foreframe.utils.errors import DataLost, UserError
 from foreframe.utils.scaling import Scaling
 
 _SCALING_CLIPS = 256
@@ -27,7 +28,10 @@ _SCALING_CLIPS = 256
 def read_corpus(options: DataOptions) -> Corpus:
     """The sequences of --data or --dataset, through the reader of whichever format they are in."""
     with reporting(f"Reading {options.data or options.dataset}"):
-        return reader(recognise(options)).read(options)
+        tidy(options)
+        corpus = reader(recognise(options)).read(options)
+        tidy(options)
+    return corpus
 
 
 class Source:
@@ -44,8 +48,32 @@ class Source:
         first = self.corpus.parts[0].read(0, np.arange(1))
         check_frame(self.name(0, 0), *first.frames.shape[1:])
         self.native = self.corpus.size or first.frames.shape[1:3]
+        self.native_channels = self.corpus.channels or first.frames.shape[-1]
         self.layout = self._layout(first)
         self.notes = self.corpus.notes + self._notes(first)
+        self._watched: Inventory | None = None
+
+    @functools.cached_property
+    def inventory(self) -> Inventory:
+        """The data's files, as they are when this is first asked for."""
+        return Inventory(dataclasses.replace(self.options, dataset=recognise(self.options)))
+
+    def watch(self) -> None:
+        """From now on, reading clips raises `DataLost` once a file has gone or shrunk."""
+        self._watched = self.inventory
+
+    def _batch(self, excerpts: Iterable[Excerpt]) -> Clip:
+        try:
+            clip = assembly.to_clip(list(excerpts), masked=self.layout.masked)
+        except Exception as error:
+            if self._watched:
+                self._watched.check(now=True)
+                if isinstance(error, OSError):
+                    raise DataLost(f"{self.options.data} can no longer be read ({error}).") from error
+            raise
+        if self._watched:
+            self._watched.check()
+        return clip
 
     def _layout(self, first: Excerpt) -> Layout:
         options, corpus = self.options, self.corpus
@@ -68,7 +96,7 @@ class Source:
             horizon=options.horizon,
             height=height,
             width=width,
-            channels=options.channels or corpus.channels or first.frames.shape[-1],
+            channels=options.channels or self.native_channels,
             kind=corpus.kind,
             masked=corpus.masked or options.pad_short,
             vectors=first.vectors.shape[-1] if conditioned and first.vectors is not None else 0,
@@ -132,7 +160,7 @@ class Source:
 
     def clips(self, windows: Windows, numbers: Sequence[int]) -> Clip:
         """The windows with these numbers as a batch [B,T,H,W,C] in the data's units, without augmentation."""
-        return assembly.to_clip([self._excerpt(*windows[number]) for number in numbers], masked=self.layout.masked)
+        return self._batch(self._excerpt(*windows[number]) for number in numbers)
 
     def _excerpt(
         self, segment: np.void, times: np.ndarray, sequence: int | None = None, window: Window | None = None
@@ -157,23 +185,22 @@ class Source:
 
     def training_clips(self, positions: Sequence[int], *, seed: int) -> Clip:
         """The clips at these positions of the endless shuffled order, augmented, in the data's units."""
-        options, excerpts = self.options, []
-        for position in positions:
-            segment, times = self.training[splits.shuffled(position, len(self.training), seed=seed)]
-            part = self.corpus.parts[segment["part"]]
-            # Generated data gives each seed its own range of sequence numbers, so no clip comes twice.
-            sequence = ((seed + 1) << 40) + position if part.endless else None
-            read = functools.partial(self._excerpt, segment, times, sequence)
-            if not (options.flip or options.random_crop < 1 or options.fit == "patch"):
-                excerpts.append(read())
-                continue
-            random = np.random.default_rng([seed, position, 1])
-            if options.fit == "patch" and part.window:
-                patch = assembly.patch(read, self.native, self.layout, random, name=part.name)
-                excerpts.append(assembly.zoom_and_flip(patch, self.layout, options, random))
-            else:
-                excerpts.append(assembly.augment(read(), self.layout, options, random, name=part.name))
-        return assembly.to_clip(excerpts, masked=self.layout.masked)
+        return self._batch(self._training_excerpt(position, seed) for position in positions)
+
+    def _training_excerpt(self, position: int, seed: int) -> Excerpt:
+        options = self.options
+        segment, times = self.training[splits.shuffled(position, len(self.training), seed=seed)]
+        part = self.corpus.parts[segment["part"]]
+        # Generated data gives each seed its own range of sequence numbers, so no clip comes twice.
+        sequence = ((seed + 1) << 40) + position if part.endless else None
+        read = functools.partial(self._excerpt, segment, times, sequence)
+        if not (options.flip or options.random_crop < 1 or options.fit == "patch"):
+            return read()
+        random = np.random.default_rng([seed, position, 1])
+        if options.fit == "patch" and part.window:
+            patch = assembly.patch(read, self.native, self.layout, random, name=part.name)
+            return assembly.zoom_and_flip(patch, self.layout, options, random)
+        return assembly.augment(read(), self.layout, options, random, name=part.name)
 
     def measure_scaling(self) -> Scaling:
         """Moments and range from the first shuffled training clips. Pictures without conditioning need none."""

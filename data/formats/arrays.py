@@ -26,11 +26,12 @@ from foreframe.utils.errors import UserError
 
 _FRAMES_AT_ONCE = 256
 _LEAST_SIDE, _FEWEST_FRAMES = 16, 4  # Of files with two axes that might be frames rather than series.
+FILES = f"{ARRAY}|{MATLAB}"
 
 
 def recognises(survey: Survey) -> bool:
     """Whether there is any file of arrays, whatever it holds."""
-    return bool(survey.matching(f"{ARRAY}|{MATLAB}") or survey.stores)
+    return bool(survey.matching(FILES) or survey.stores)
 
 
 def read(options: DataOptions, *, by_rank: dict[int, str] | None = None) -> Corpus:

@@ -16,6 +16,7 @@ from foreframe.utils.errors import UserError
 _CAMERAS = ("image_aux1", "image_main")  # Prediction papers use the first.
 _SHAPE = (64, 64, 3)
 _RAW_BYTES = 64 * 64 * 3
+FILES = SHARD
 
 
 def recognises(survey: Survey) -> bool:

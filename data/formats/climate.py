@@ -17,6 +17,7 @@ from foreframe.utils.errors import UserError
 
 _FIELDS = ("label", "img_in", "aux", "lat", "lon")
 _SIZES = ("hr_h", "hr_w", "hr_d", "lr_h", "lr_w", "lr_d")
+FILES = SHARD
 
 
 class _Frames(NamedTuple):

@@ -15,6 +15,7 @@ from foreframe.utils.options import numbers
 
 # The records store no shape, so only those of the two published sets can be assumed.
 _PUBLISHED = {math.prod(shape): shape for shape in ((64, 13, 64, 4), (64, 16, 64, 3))}
+FILES = SHARD
 
 
 def recognises(survey: Survey) -> bool:

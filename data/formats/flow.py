@@ -12,20 +12,20 @@ from foreframe.data.options import DataOptions
 from foreframe.data.survey import Survey
 from foreframe.utils.errors import UserError
 
-_FILE = r".*\.flo"
+FILES = r".*\.flo"
 _UNKNOWN = 1e9
 
 
 def recognises(survey: Survey) -> bool:
     """Whether there is any file named *.flo."""
-    return bool(survey.matching(_FILE))
+    return bool(survey.matching(FILES))
 
 
 def read(options: DataOptions) -> Corpus:
     """A sequence [T,H,W,2] for each folder, with NaN where the flow is marked unknown."""
     survey = Survey(options)
     folders = collections.defaultdict(list)
-    for path in survey.require(_FILE, ".flo files", options.dataset):
+    for path in survey.require(FILES, ".flo files", options.dataset):
         folders[path.parent].append(path)
     parts = []
     for folder, files in folders.items():

@@ -24,6 +24,7 @@ SETS = {
     "shepard_metzler_7_parts": 15,
 }
 FIRST = np.arange(1)
+FILES = SHARD
 
 
 def recognises(survey: Survey) -> bool:

@@ -11,20 +11,20 @@ from foreframe.data.options import DataOptions
 from foreframe.data.survey import Survey
 
 _NAME = r"person\d\d_[a-z]+_d\d"
-_FILE = rf"{_NAME}(_uncomp)?\.avi"
+FILES = rf"{_NAME}(_uncomp)?\.avi"
 _LAST_TRAINING_PERSON = 16
 
 
 def recognises(survey: Survey) -> bool:
     """Whether several videos are named like person01_boxing_d1.avi."""
     # One clip by itself is just a video, whichever person it shows.
-    return len(survey.matching(_FILE)) > 1
+    return len(survey.matching(FILES)) > 1
 
 
 def read(options: DataOptions) -> Corpus:
     """Grey videos, split by person. With 00sequences.txt, clips stay where the person is in view."""
     survey = Survey(options)
-    files = survey.require(_FILE, "videos named like person01_boxing_d1_uncomp.avi", options.dataset)
+    files = survey.require(FILES, "videos named like person01_boxing_d1_uncomp.avi", options.dataset)
     listing = survey.nearby("00sequences.txt")
     ranges = read_ranges(listing) if listing else {}
     videos = []

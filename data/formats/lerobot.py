@@ -13,7 +13,7 @@ import numpy as np
 
 from foreframe.data.corpus import Corpus, Excerpt, Part, split_named
 from foreframe.data.io import progress
-from foreframe.data.io.cache import MappedArray, cached
+from foreframe.data.io.cache import Entry, MappedArray
 from foreframe.data.io.decoding import VIDEO, decode_image, video_frames
 from foreframe.data.io.observations import pick_observation
 from foreframe.data.io.video_cache import Decoded, Video, decode_videos
@@ -22,6 +22,7 @@ from foreframe.data.survey import Survey
 from foreframe.utils.errors import UserError
 
 _BOOKKEEPING = re.compile(r"timestamp|.*index|next\..*|annotation\..*|actions?(\..*)?")
+FILES = rf"{VIDEO}|.*\.parquet|info\.json"
 
 
 class _Steps(NamedTuple):
@@ -137,8 +138,8 @@ class _Folder:
         """Of each episode that has rows in a table."""
 
         def load(path: Path) -> dict[int, _Steps]:
-            entry = cached([path], ["lerobot", keys], functools.partial(_convert, path, keys), options)
-            episodes, values = np.load(entry / "episodes.npy"), MappedArray(entry / "values.npy")
+            entry = Entry([path], ["lerobot", keys], functools.partial(_convert, path, keys), options)
+            episodes, values = np.load(entry.folder / "episodes.npy"), entry.array("values.npy")
             numbers, starts, counts = (part.tolist() for part in np.unique(episodes, True, return_counts=True))
             return {
                 n: _Steps(path, at, at + count, values) for n, at, count in zip(numbers, starts, counts, strict=True)

@@ -16,6 +16,7 @@ from foreframe.utils.errors import UserError
 
 _IDX = r".*images[-.]idx3-ubyte(\.gz)?"
 _MOST_DIGITS = 1_000_000
+FILES = rf"{_IDX}|.*\.np[yz]"
 
 
 def recognises(survey: Survey) -> bool:
@@ -26,7 +27,7 @@ def recognises(survey: Survey) -> bool:
 def read(options: DataOptions) -> Corpus:
     """Clips [T,H,W,1] generated from whichever digits are found. The published array, if found, is the test set."""
     survey = Survey(options)
-    survey.require(rf"{_IDX}|.*\.np[yz]", "MNIST images or Moving MNIST array", options.dataset)
+    survey.require(FILES, "MNIST images or Moving MNIST array", options.dataset)
     published = survey.matching(r"mnist_test_seq\.npy") or survey.matching(r".*\.npy")
     sets = _digit_sets(survey, options)
     if not sets:

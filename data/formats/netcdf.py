@@ -19,13 +19,13 @@ from foreframe.data.options import MAX_CHANNELS, DataOptions
 from foreframe.data.survey import Survey
 from foreframe.utils.errors import UserError
 
-_FILE = r".*\.(nc[34]?|cdf|netcdf)"
+FILES = r".*\.(nc[34]?|cdf|netcdf)"
 _OPEN_FILES = 8  # Each holds a cache of its own.
 
 
 def recognises(survey: Survey) -> bool:
     """Whether there is a NetCDF file, or a Zarr store whose arrays name their dimensions."""
-    return bool(survey.matching(_FILE)) or any(map(_names_dimensions, survey.stores[:1]))
+    return bool(survey.matching(FILES)) or any(map(_names_dimensions, survey.stores[:1]))
 
 
 def _names_dimensions(store: Path) -> bool:
@@ -36,7 +36,7 @@ def _names_dimensions(store: Path) -> bool:
 def read(options: DataOptions) -> Corpus:
     """A channel for each variable of --key at each value of --level. A gap in time ends a sequence."""
     survey = Survey(options)
-    files = [survey.path] if survey.path.is_file() else survey.matching(_FILE) + survey.stores
+    files = [survey.path] if survey.path.is_file() else survey.matching(FILES) + survey.stores
     if not files:
         raise UserError(f"{survey.path} holds no NetCDF files or Zarr stores.")
     contents = dict(zip(files, progress.in_parallel(functools.partial(_variables, options), files), strict=True))

@@ -20,7 +20,7 @@ from foreframe.data.options import DataOptions
 from foreframe.data.survey import Survey
 from foreframe.utils.errors import UserError
 
-_FILE = r".*\.(h5|hdf5?|hd5)"
+FILES = r".*\.(h5|hdf5?|hd5)"
 _POLAR = ("PVOL", "SCAN", "RAY", "AZIM", "ELEV", "VP")
 _UNITS = {"RATE": "mm/h", "ACRR": "mm", "DBZH": "dBZ", "DBZV": "dBZ", "TH": "dBZ", "TV": "dBZ", "HGHT": "km"}
 _NO_ECHO = -32.0  # dBZ: the lowest value of the usual 8-bit coding.
@@ -34,7 +34,7 @@ class _Contents(NamedTuple):
 
 def recognises(survey: Survey) -> bool:
     """Whether the first readable HDF5 file says that it follows ODIM."""
-    for path in survey.matching(_FILE)[:3]:
+    for path in survey.matching(FILES)[:3]:
         with contextlib.suppress(OSError), h5py.File(path, locking=False) as file:
             return str(_attributes(file, "/").get("Conventions")).startswith("ODIM")
     return False
@@ -43,7 +43,7 @@ def recognises(survey: Survey) -> bool:
 def read(options: DataOptions) -> Corpus:
     """A channel for each quantity of --key: `nodata` is missing and `undetect` is dry. A gap ends a sequence."""
     survey = Survey(options)
-    files = survey.require(_FILE, "ODIM HDF5 files", options.dataset)
+    files = survey.require(FILES, "ODIM HDF5 files", options.dataset)
     found = progress.in_parallel(lambda path: cached_json([path], "odim", lambda: _contents(path), options), files)
     contents = {path: _Contents(*one) for path, one in zip(files, found, strict=True)}
     offered = list(contents[files[0]].groups)

@@ -19,6 +19,7 @@ from foreframe.utils.quiet import tensorflow
 # Rigid, boundary, water, sand and goop; any other type is white.
 COLOURS = {0: (60, 200, 90), 3: (150, 150, 150), 5: (70, 140, 255), 6: (240, 200, 70), 7: (230, 80, 200)}
 _RADIUS = 1 / 64  # of the frame's side
+FILES = SHARD
 
 
 def recognises(survey: Survey) -> bool:

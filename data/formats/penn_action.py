@@ -11,6 +11,8 @@ from foreframe.data.options import DataOptions
 from foreframe.data.survey import Survey
 from foreframe.utils.errors import UserError
 
+FILES = IMAGE
+
 
 def recognises(survey: Survey) -> bool:
     """Whether a file such as labels/0001.mat has its folder frames/0001."""

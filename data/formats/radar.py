@@ -17,14 +17,14 @@ from foreframe.data.options import DataOptions
 from foreframe.data.survey import Survey
 from foreframe.utils.errors import UserError
 
-_FILE = r".*\d{12}\.(h5|hdf5)"
+FILES = r".*\d{12}\.(h5|hdf5)"
 _IMAGE = "image1/image_data"
 _FORMULA = re.compile(r"GEO\s*=\s*([-+.\de]+)\s*\*\s*PV\s*\+?\s*([-+.\de]*)")
 
 
 def recognises(survey: Survey) -> bool:
     """Whether the first readable HDF5 file with a time in its name holds KNMI's image."""
-    for path in survey.matching(_FILE)[:3]:
+    for path in survey.matching(FILES)[:3]:
         try:
             with h5py.File(path) as file:
                 return _IMAGE in file
@@ -36,7 +36,7 @@ def recognises(survey: Survey) -> bool:
 def read(options: DataOptions) -> Corpus:
     """Rain or reflectivity [T,H,W,1] in the files' units, NaN where unmeasured. A missing file ends a sequence."""
     survey = Survey(options)
-    files = survey.require(_FILE, "files named like RAD_NL25_RAP_5min_201008260300.h5", options.dataset)
+    files = survey.require(FILES, "files named like RAD_NL25_RAP_5min_201008260300.h5", options.dataset)
     groups = collections.defaultdict(list)
     for path, split in survey.splits(files).items():
         groups[split].append(path)

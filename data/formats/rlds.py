@@ -17,6 +17,8 @@ from foreframe.data.options import DataOptions
 from foreframe.data.survey import SHARD, Survey
 from foreframe.utils.errors import UserError
 
+FILES = SHARD
+
 
 def recognises(survey: Survey) -> bool:
     """Whether the records have keys under `steps/observation`."""

@@ -14,13 +14,14 @@ from foreframe.data.corpus import Corpus, Excerpt, Part
 from foreframe.data.formats import arrays
 from foreframe.data.io import encodings, progress
 from foreframe.data.io.array_meaning import extent_in
-from foreframe.data.io.cache import MappedArray, cached
+from foreframe.data.io.cache import Entry, MappedArray
 from foreframe.data.io.tables import read_table
 from foreframe.data.options import DataOptions
 from foreframe.data.survey import Survey
 from foreframe.utils.errors import UserError
 
 _TABLE = r".*\.[ct]sv"
+FILES = f"{_TABLE}|{arrays.FILES}"
 
 
 def recognises(survey: Survey) -> bool:
@@ -39,16 +40,16 @@ def read(options: DataOptions) -> Corpus:
         raise UserError("--conditioning goes with arrays. Save the series as an array [N,T,D] too.")
     recipe = ["rows", options.columns, options.time_column, options.group_columns, options.missing]
     splits, parts, tables = survey.splits(files), [], []
-    folders = progress.in_parallel(
-        lambda p: cached([p], recipe, functools.partial(_convert, p, options), options), files
+    entries = progress.in_parallel(
+        lambda p: Entry([p], recipe, functools.partial(_convert, p, options), options), files
     )
-    for path, folder in zip(files, folders, strict=True):
-        tables.append(facts := json.loads((folder / "facts.json").read_text()))
+    for path, entry in zip(files, entries, strict=True):
+        tables.append(facts := json.loads((entry.folder / "facts.json").read_text()))
         labels, lengths, name = tables[0]["labels"], facts["lengths"], survey.name(path)
         if sorted(facts["labels"]) != sorted(labels):
             raise UserError(f"{path} has the columns {facts['labels']}, unlike {files[0].name}. Try --columns.")
         columns = slice(None) if facts["labels"] == labels else [facts["labels"].index(label) for label in labels]
-        read_rows = functools.partial(_read, MappedArray(folder / "values.npy"), np.cumsum([0, *lengths]), columns)
+        read_rows = functools.partial(_read, entry.array("values.npy"), np.cumsum([0, *lengths]), columns)
         broken = len(set(facts["records"])) < len(lengths)
         groups = {number: f"{name} {record}" for number, record in enumerate(facts["records"])} if broken else {}
         parts.append(Part(name, lengths, read_rows, splits[path], groups=groups, continuous=broken))

@@ -19,6 +19,7 @@ from foreframe.utils.errors import UserError
 from foreframe.utils.quiet import tensorflow
 
 _FIRST, _LAST = 0, 2
+FILES = SHARD
 
 
 class Leaf(NamedTuple):

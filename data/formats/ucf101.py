@@ -10,25 +10,25 @@ from foreframe.data.options import DataOptions
 from foreframe.data.survey import Survey
 from foreframe.utils.errors import UserError
 
-_FILE = r"v_[a-z]+_g\d\d_c\d\d\.avi"
+FILES = r"v_[a-z]+_g\d\d_c\d\d\.avi"
 _TEST_GROUPS_OF_SPLIT_1 = range(1, 8)
 
 
 def recognises(survey: Survey) -> bool:
     """Whether several videos are named like v_Basketball_g01_c01.avi."""
-    return len(survey.matching(_FILE)) > 1
+    return len(survey.matching(FILES)) > 1
 
 
 def read(options: DataOptions) -> Corpus:
     """Videos split by the lists of --ucf_split, or by group number where no list names them."""
     survey = Survey(options)
-    files = survey.require(_FILE, "videos named like v_Basketball_g01_c01.avi", options.dataset)
+    files = survey.require(FILES, "videos named like v_Basketball_g01_c01.avi", options.dataset)
     listed: dict[str, str] = {}
     for split in ("train", "test"):
         name = f"{split}list0{options.ucf_split}.txt"
         if path := survey.nearby("ucfTrainTestlist", name):
             text = path.read_text(encoding="utf-8-sig", errors="replace")
-            listed |= dict.fromkeys(re.findall(_FILE, text.lower()), split)
+            listed |= dict.fromkeys(re.findall(FILES, text.lower()), split)
         elif options.ucf_split != 1:
             raise UserError(f"--ucf_split={options.ucf_split} needs ucfTrainTestlist/{name}, a separate download.")
     videos, notes = [], []

@@ -21,6 +21,7 @@ from foreframe.utils.errors import UserError
 
 _FEWEST_IN_A_STRIP = 4
 _GIF = r".*\.gif"
+FILES = f"{VIDEO}|{IMAGE}"
 
 
 def recognises(survey: Survey) -> bool:

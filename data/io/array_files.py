@@ -1,5 +1,6 @@
 """The arrays in .npy, .npz, HDF5, MATLAB 7.3 and Zarr files, opened without reading them."""
 
+import functools
 import json
 import math
 import os
@@ -8,7 +9,7 @@ import shutil
 import tokenize
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ import h5py
 import numpy as np
 
 from foreframe.data.io import encodings, progress
-from foreframe.data.io.cache import MappedArray, cached
+from foreframe.data.io.cache import Entry, MappedArray
 from foreframe.data.options import DataOptions
 from foreframe.utils.errors import UserError
 
@@ -83,12 +84,12 @@ def open_arrays(path: Path, options: DataOptions) -> dict[str, Any]:
         raise UserError(f"{path} is not in MATLAB's format 7.3. Save it with save(..., '-v7.3').")
     if path.suffix.lower() in (".h5", ".hdf", ".hdf5", ".mat"):
         return _open_hdf5(path)
-    return {"": _open_npy(path, path)}
+    return {"": _open_npy(lambda: MappedArray(path), path)}
 
 
-def _open_npy(path: Path, name: object) -> MappedArray:
+def _open_npy(opening: Callable[[], MappedArray], name: object) -> MappedArray:
     try:
-        return MappedArray(path)
+        return opening()
     except (ValueError, OverflowError, SyntaxError, tokenize.TokenError) as error:
         if "Python objects" in str(error):
             raise UserError(f"{name} is an object array, which would need unpickling. Save numbers.") from None
@@ -99,21 +100,22 @@ def _open_npz(path: Path, options: DataOptions) -> dict[str, Any]:
     def unpack(folder: Path) -> None:
         if sum(member.file_size for member in members) > shutil.disk_usage(folder).free:
             raise UserError(f"{path} unpacks to more than there is room for in the cache (--cache_dir).")
-        for number, member in enumerate(members):
-            with archive.open(member) as source, (folder / f"{number}.npy").open("wb") as target:
-                shutil.copyfileobj(source, target)
+        with zipfile.ZipFile(path) as archive:
+            for number, member in enumerate(members):
+                with archive.open(member) as source, (folder / f"{number}.npy").open("wb") as target:
+                    shutil.copyfileobj(source, target)
 
     try:
         with zipfile.ZipFile(path) as archive:
             members = [member for member in archive.infolist() if member.filename.endswith(".npy")]
-            folder = cached([path], "npz", unpack, options)
+        entry = Entry([path], "npz", unpack, options)
     except (zipfile.BadZipFile, zlib.error, EOFError):
         raise UserError(f"{path} is truncated, corrupt or not an .npz file.") from None
     arrays, failures = {}, []
     for number, member in enumerate(members):
         key = member.filename.removesuffix(".npy")
         try:
-            arrays[key] = _open_npy(folder / f"{number}.npy", f"{key!r} in {path}")
+            arrays[key] = _open_npy(functools.partial(entry.array, f"{number}.npy"), f"{key!r} in {path}")
         except UserError as error:
             failures.append(error)
     # Pickled notes beside the frames do no harm, as they are never opened.

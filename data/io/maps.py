@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from foreframe.data.corpus import WHOLE, Excerpt, Part, Window
-from foreframe.data.io.cache import MappedArray, cached
+from foreframe.data.io.cache import Entry
 from foreframe.data.options import DataOptions
 
 _MOST_LEVELS = 4096
@@ -34,9 +34,9 @@ class CachedMaps:
                 np.save(folder / "levels.npy", levels)
             np.save(folder / "maps.npy", np.ascontiguousarray(maps))
 
-        folder = cached([path], ["maps", recipe], build, options)
-        self._stored = MappedArray(folder / "maps.npy")
-        self._levels = np.load(folder / "levels.npy") if self._stored.dtype.kind == "u" else None
+        entry = Entry([path], ["maps", recipe], build, options)
+        self._stored = entry.array("maps.npy")
+        self._levels = np.load(entry.folder / "levels.npy") if self._stored.dtype.kind == "u" else None
         self.shape = self._stored.shape
 
     def read(self, times: Sequence[int], window: Window) -> np.ndarray:
@@ -44,7 +44,7 @@ class CachedMaps:
         stored, (_, height, width) = self._stored, self.shape
         top, bottom, _ = window[0].indices(height)
         row = width * stored.dtype.itemsize
-        file = os.open(stored.path, os.O_RDONLY)
+        file = os.open(stored.ready(), os.O_RDONLY)
         try:
             rows = [os.pread(file, (bottom - top) * row, stored.offset + (time * height + top) * row) for time in times]
         finally:

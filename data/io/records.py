@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from foreframe.data.io.cache import MappedArray, cached, cached_json, write_rows
+from foreframe.data.io.cache import Entry, cached_json, write_rows
 from foreframe.data.options import DataOptions
 from foreframe.utils.errors import UserError
 from foreframe.utils.quiet import tensorflow
@@ -123,15 +123,15 @@ class Index:
                 raise UserError(f"{path} holds no frames.")
             np.save(folder / "lengths.npy", np.array(lengths))
 
-        folder = cached([path], recipe, build, options)
-        self.path, self.table = path, MappedArray(folder / "rows.npy")
-        self.lengths: np.ndarray = np.load(folder / "lengths.npy")
+        entry = Entry([path], recipe, build, options)
+        self.path, self.table = path, entry.array("rows.npy")
+        self.lengths: np.ndarray = np.load(entry.folder / "lengths.npy")
         self._starts = np.cumsum(self.lengths) - self.lengths
 
     def rows(self, sequence: int) -> np.ndarray:
         """One sequence's stretch of the table: a structured array [length] with a field for each column."""
         size, start, length = self.table.dtype.itemsize, self._starts.item(sequence), self.lengths.item(sequence)
-        return _read(self.table.path, [(self.table.offset + start * size, length * size)]).view(self.table.dtype)
+        return _read(self.table.ready(), [(self.table.offset + start * size, length * size)]).view(self.table.dtype)
 
     def joined(self, places: np.ndarray) -> np.ndarray:
         """The bytes at [N,2] offsets and sizes, one after another."""

@@ -14,7 +14,7 @@ import numpy as np
 from foreframe.data.clips import framing
 from foreframe.data.corpus import Corpus, Excerpt, Part
 from foreframe.data.io import encodings, progress
-from foreframe.data.io.cache import MappedArray, cached, cached_json, write_rows
+from foreframe.data.io.cache import Entry, MappedArray, cached_json, write_rows
 from foreframe.data.io.scene_cuts import CutFinder
 from foreframe.data.options import DataOptions
 from foreframe.utils.errors import UserError
@@ -116,11 +116,11 @@ def _load(form: _Form, options: DataOptions, video: Video) -> Decoded | UserErro
     original = functools.partial(_frames, video, form, options)
     recipe = ["video", options.fit, options.fit != "patch" and form.size, *form[1:], *_reading(video, options)]
     try:
-        folder = cached(video.files, recipe, functools.partial(_store, video, form, options), options)
+        entry = Entry(video.files, recipe, functools.partial(_store, video, form, options), options)
     except UserError as error:
         return error
-    facts = json.loads((folder / "facts.json").read_bytes())
-    return Decoded(video, MappedArray(folder / "frames.npy"), original, **facts)
+    facts = json.loads((entry.folder / "facts.json").read_bytes())
+    return Decoded(video, entry.array("frames.npy"), original, **facts)
 
 
 def _frames(video: Video, form: _Form, options: DataOptions, *, fit: str = "patch") -> Iterator[np.ndarray]:

@@ -21,7 +21,7 @@ from foreframe.utils.clip import Clip, Layout, Tensor
 from foreframe.utils.masked import replicate_pad
 
 PATCH, CELL = 4, 16  # Pixels across one place of the finest and of the coarsest level.
-_PAST = 3  # The newest frames of the context, which are all that it reads.
+PAST = 3  # The newest frames of the context, which are all that it reads.
 _MEMORY = 0.9  # Decay of the sum of states. It bounds the flow, however long the forecast.
 _PERSISTENCE = 0.9  # Correlation of one frame's noise with the next's, so that a sample keeps to its course.
 _PAINT_PENALTY = 0.15  # On what is painted rather than moved; paint is what turns to grain.
@@ -64,8 +64,8 @@ class LatentFlow(Generator):
         self.deviation = self.add_weight((), "ones", trainable=False, name="deviation")
         self.change = self.add_weight((), "ones", trainable=False, name="change")
 
-        self.read = Linear(options, _PAST * pixels + self.inputs - layout.channels, fine)
-        self.read_flow = Linear(options, 6 * (_PAST - 1), fine)
+        self.read = Linear(options, PAST * pixels + self.inputs - layout.channels, fine)
+        self.read_flow = Linear(options, 6 * (PAST - 1), fine)
         self.encoders = [Residual(options, depth) for depth in (fine, middle, coarse)]
         self.downs = [Linear(options, 4 * fine, middle), Linear(options, 4 * middle, coarse)]
         self.attention = Attention(options, coarse, tile=self.noise_shape(layout.height, layout.width)[:2])
@@ -99,7 +99,7 @@ class LatentFlow(Generator):
 
     def encode(self, inputs: Tensor, state: Any) -> tuple[list[Tensor], Any]:
         """The parts of an `Encoded`."""
-        newest = np.maximum(np.arange(-_PAST, 0) + inputs.shape[1], 0).astype("int32")
+        newest = np.maximum(np.arange(-PAST, 0) + inputs.shape[1], 0).astype("int32")
         unpadded = self._centred(ops.take(self.bridged(inputs), newest, axis=1))
         frames = _padded(unpadded)
         last, grey = frames[:, -1:], ops.mean(frames, axis=-1, keepdims=True) / self.deviation

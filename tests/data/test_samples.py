@@ -46,7 +46,7 @@ def test_pictures(cli, samples, path, dataset, shape, mean):
         ("netcdf/A1B_north_america.nc", (240, 37, 49, 1), 0, [286.478]),
         ("netcdf/ostia_monthly.nc", (54, 18, 432, 1), 2055, [300.808]),
         ("netcdf/bom_c10", (144, 512, 512, 1), 0, [0.1649]),
-        ("odim/rmi", (39, 700, 700, 1), 161_991, [0.1832]),
+        ("odim/rmi", (39, 700, 700, 1), 161_732, [0.1832]),
         ("flo/0000000-gt.flo", (1, 384, 512, 2), 0, [-1.045, -1.914]),
     ],
 )

@@ -48,7 +48,7 @@ def test_a_run_folder_holds_what_the_manual_says(trained):
     assert lines[-1].keys() >= {"loss", "lr", "sigma", "marginal_error", "plan_diagonal", "validation_mse"}
     assert {value.tag for event in events for value in event.summary.value} >= {"loss", "samples"}
     assert Image.open(trained / "images" / "step-00000006.gif").n_frames == 4
-    assert Checkpoints(trained).pick("best").best_error == min(line.get("validation_mse", 9) for line in lines)
+    assert Checkpoints(trained).pick("best").best_error == min(line.get("validation_crps", 9) for line in lines)
     assert json.loads((trained / "evaluation.json").read_text())["split"] == "validation"
 
 

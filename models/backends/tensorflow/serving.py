@@ -43,7 +43,10 @@ def save(
             signatures["encoded"] = signature(encoded, lambda images: _decode(images, size, layout.channels, crop=crop))
     module = tf.Module()
     module.weights = [weight.value for weight in forecaster.generator.weights]
-    tf.saved_model.save(module, str(folder), signatures)
+    try:
+        tf.saved_model.save(module, str(folder), signatures)
+    except tf.errors.OpError as error:
+        raise OSError(error.message.partition(" [Op:")[0].rpartition("; ")[2]) from error
     return {name: list(function.structured_input_signature[1]) for name, function in signatures.items()}
 
 

@@ -1,0 +1,13 @@
+"""What a batch script cannot tell from the exit status of `srun`, left for it as empty files."""
+
+import contextlib
+import os
+from pathlib import Path
+from typing import Literal
+
+
+def leave(note: Literal["saved", "failed"]) -> None:
+    """Says that a checkpoint was written, or that this worker met an error that a restart would meet again."""
+    if folder := os.environ.get("FOREFRAME_JOB_NOTES"):
+        with contextlib.suppress(OSError):
+            Path(folder, note).touch()
