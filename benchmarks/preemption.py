@@ -1,17 +1,23 @@
 """Kills at random moments, and a long run whose memory and disk use must stay flat.
 
-python -m benchmarks.preemption kills [COUNT]
+python -m benchmarks.preemption kills [COUNT [FLAG...]]
 python -m benchmarks.preemption soak [FLAG...]
 """
 
+import collections
+import functools
 import json
 import random
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
+
+import cv2
+import numpy as np
 
 from benchmarks.timing import MAIN, against, finish
 from foreframe.runs.checkpoints import Checkpoints
@@ -19,46 +25,78 @@ from foreframe.runs.folder import MetricsLog
 from foreframe.runs.presets import PRESETS
 from foreframe.utils.files import PARTIAL
 
-_SAVE_EVERY, _LOG_EVERY = 5, 1
+_SAVE_EVERY, _VIDEOS = 3, 8
 _SMALL = ["--context=2", "--horizon=2", "--height=16", "--width=16", "--batch_size=4", "--g_filter_size=2"]
+_PHASES = ("start-up", "decoding", "steps", "checkpoints", "drawing")
 
 
 def _ending(run: Path) -> object:
-    """The last checkpoint's bytes, and the log without its times."""
-    return Checkpoints(run).paths()[-1].read_bytes(), re.sub(
-        r', "seconds": [\d.]+', "", (run / "metrics.jsonl").read_text()
-    )
+    """The bytes of the last and the best checkpoint and of the last sheet, and the log without its times."""
+    files = [Checkpoints(run).paths()[-1], Checkpoints(run).path("best"), max(run.glob("images/*.png"))]
+    log = re.sub(r', "seconds": [\d.]+', "", (run / "metrics.jsonl").read_text())
+    return [path.read_bytes() for path in files], log
 
 
-def kills(folder: Path, count: int) -> None:
-    """One run is killed `count` times. Every third kill waits until a checkpoint is being written."""
-    chance, steps, run = random.Random(0), 30 * count, folder / "killed"
-    command = [*MAIN, *_SMALL, f"--steps={steps}", f"--save_every={_SAVE_EVERY}", f"--log_every={_LOG_EVERY}"]
+def _make_videos(folder: Path) -> None:
+    """Each is a smooth texture that drifts."""
+    folder.mkdir()
+    for number in range(_VIDEOS):
+        texture = cv2.resize(np.random.default_rng(number).integers(256, size=(6, 6, 3), dtype="uint8"), (192, 192))
+        writer = cv2.VideoWriter(str(folder / f"{number}.avi"), cv2.VideoWriter.fourcc(*"MJPG"), 25, (192, 192))
+        for frame in range(40):
+            writer.write(np.roll(texture, 4 * frame, axis=number % 2))
+        writer.release()
+
+
+def _is_being_written(run: Path, *folders: str) -> bool:
+    return any(path for folder in folders for path in run.glob(f"{folder}/{PARTIAL}*"))
+
+
+def kills(folder: Path, count: int, flags: list[str]) -> None:
+    """One run of the general model is killed `count` times, in each of `_PHASES` in turn."""
+    chance, run, cache, log = random.Random(0), folder / "killed", folder / "cache", MetricsLog(folder / "killed")
+    _make_videos(folder / "videos")
+    command = [*MAIN, *_SMALL, f"--data={folder / 'videos'}", f"--cache_dir={cache}", f"--steps={3 * count + 30}"]
+    command += [f"--save_every={_SAVE_EVERY}", "--log_every=1", *flags]
+    began = time.monotonic()
     subprocess.run([*command, f"--run={folder / 'unbroken'}"], check=True, capture_output=True)
-    log, logged, half_written = MetricsLog(run), 0, 0
+    start_up = time.monotonic() - began - MetricsLog(folder / "unbroken").read()[-1]["seconds"]
+    half_written: collections.Counter[str] = collections.Counter()
     for kill in range(count):
+        phase, launched = _PHASES[kill % len(_PHASES)], time.time()
+        if phase == "decoding":
+            shutil.rmtree(cache, ignore_errors=True)
+        delay = chance.uniform(0, start_up if phase == "start-up" else 0.05 if phase == "steps" else 0.002)
+        reached = {
+            "start-up": lambda: True,
+            "decoding": lambda: any(cache.glob(".jobs/*/tmp*/entry")),
+            "steps": functools.partial(_has_logged, log, since=launched),
+            "checkpoints": lambda: _is_being_written(run, "checkpoints"),
+            "drawing": lambda: _is_being_written(run, "images", "review"),
+        }[phase]
         process = subprocess.Popen([*command, f"--run={run}"], stdout=subprocess.DEVNULL)
-        if kill % 10 == 9:
-            time.sleep(chance.uniform(0, 8))  # While it starts up.
-        else:
-            target = logged + chance.randint(1, 3 * _SAVE_EVERY)
-            while process.poll() is None and len(log.read()) < target:
-                time.sleep(0.05)
-            time.sleep(chance.uniform(0, 0.3))
-            while kill % 3 == 0 and process.poll() is None and not any(run.glob(f"checkpoints/{PARTIAL}*")):
-                time.sleep(0.001)
+        # What the last kill left half-written is cleared before the first step.
+        while phase in ("checkpoints", "drawing") and process.poll() is None and not _has_logged(log, since=launched):
+            time.sleep(0.02)
+        while process.poll() is None and not reached():
+            time.sleep(0.02 if phase == "steps" else 0.001)
+        time.sleep(delay)
         process.kill()
-        process.wait()
-        if process.returncode != -9:
+        if process.wait() != -9:
             sys.exit(f"Kill {kill + 1} came too late: the run had ended with status {process.returncode}.")
-        half_written += any(run.glob(f"checkpoints/{PARTIAL}*"))
-        logged = len(log.read())
-        print(f"kill {kill + 1}: {logged} steps logged", flush=True)
+        half_written[phase] += phase not in ("start-up", "steps") and reached()
+        print(f"kill {kill + 1}, in {phase}: {len(log.read())} steps logged", flush=True)
     subprocess.run([*command, f"--run={run}"], check=True, capture_output=True)
     same = _ending(run) == _ending(folder / "unbroken")
-    verdict = "identical" if same else "DIFFERENT"
-    print(f"{count} kills, {half_written} of them in the middle of a checkpoint: the end is {verdict}.")
-    sys.exit(not same)
+    print(f"{count} kills. Those that left a half-written file: {dict(+half_written)}.")
+    against("Runs that end unlike the unbroken one", not same, at_most=0)
+    against("Unfinished files at the end", len([*run.rglob(f"{PARTIAL}*"), *cache.glob(".jobs/*")]), at_most=0)
+
+
+def _has_logged(log: MetricsLog, *, since: float) -> bool:
+    """Whether this launch has logged a step. It writes config.json, and cuts the log back, seconds before its first."""
+    config = log.path.with_name("config.json")
+    return log.path.exists() and log.path.stat().st_mtime - 0.5 > config.stat().st_mtime > since
 
 
 def soak(folder: Path, flags: list[str]) -> None:
@@ -85,7 +123,7 @@ def soak(folder: Path, flags: list[str]) -> None:
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         if sys.argv[1:2] == ["kills"]:
-            kills(Path(scratch), int(sys.argv[2]) if sys.argv[2:] else 30)
+            kills(Path(scratch), int(sys.argv[2]) if sys.argv[2:] else 300, sys.argv[3:])
         elif sys.argv[1:2] == ["soak"]:
             soak(Path(scratch), sys.argv[2:])
         else:

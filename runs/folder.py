@@ -16,6 +16,7 @@ from foreframe.data.clips.source import Source
 from foreframe.data.corpus import Corpus
 from foreframe.data.formats.series import as_flag
 from foreframe.data.io.tables import is_unnamed
+from foreframe.runs import soundness
 from foreframe.runs.settings import Settings
 from foreframe.utils.clip import Layout
 from foreframe.utils.errors import UserError
@@ -99,19 +100,25 @@ class Config:
             raise UserError(f"{folder} is not a run folder: it has no config.json. Train first, or check --run.")
         try:
             stored = json.loads(path.read_bytes())
-            if stored["format_version"] > FORMAT_VERSION:
-                raise UserError(f"{folder} has format version {stored['format_version']}; it needs a newer Foreframe.")
-            facts = stored["facts"]
-            facts |= {"layout": Layout(**facts["layout"]), "scaling": Scaling(**facts["scaling"])}
-            facts["replans"] = [Replan(**replan) for replan in facts.get("replans", [])]
-            values = {name: value for name, value in stored.items() if name not in RESERVED_NAMES}
-            if facts.get("reading", 1) == 1:
-                values = _as_first_read(values, facts["labels"])
-            return cls(settings=Settings.pick(values), **facts)
-        except UserError:
-            raise
-        except (ValueError, KeyError, TypeError) as error:
-            raise UserError(f"{path} is damaged, or is not Foreframe's ({error!r}).") from None
+            if stored["format_version"] <= FORMAT_VERSION:
+                return cls._from(stored)
+        except (ValueError, KeyError, TypeError, OverflowError, RecursionError) as error:
+            reason = f"it lacks {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
+            raise UserError(f"{path} is damaged, or is not Foreframe's ({reason}).") from None
+        raise UserError(f"{folder} has format version {stored['format_version']}; it needs a newer Foreframe.")
+
+    @classmethod
+    def _from(cls, stored: dict[str, Any]) -> Self:
+        facts = stored["facts"]
+        facts |= {"layout": Layout(**facts["layout"]), "scaling": Scaling(**facts["scaling"])}
+        facts["replans"] = [Replan(**replan) for replan in facts.get("replans", [])]
+        values = {name: value for name, value in stored.items() if name not in RESERVED_NAMES}
+        if facts.get("reading", 1) == 1:
+            values = _as_first_read(values, facts["labels"])
+        config = cls(settings=Settings.pick(values), **facts)
+        soundness.check_types(config, cls, "config.json")
+        soundness.check_facts(config.settings, config.layout, config.scaling)
+        return config
 
 
 def _as_first_read(values: dict[str, Any], labels: list[str]) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import functools
 import math
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -58,11 +59,16 @@ def read(options: DataOptions) -> Corpus:
                 "of one kind."
             )
     keys = _TRANSITION if _TRANSITION.step_type in spec else _TRAJECTORY
+    if missing := sorted({keys.step_type, keys.next_step_type} - spec.keys()):
+        raise UserError(f"{shards[0]}.spec is damaged, or describes other records: it has no {missing[0]!r}.")
     observations = [key for key in spec if f"{key}/".startswith(f"{keys.observation}/")]
     actions = [key for key in spec if f"{key}/".startswith(f"{keys.action}/")]
     cameras = [key for key in observations if len(spec[key].shape) == 3 and spec[key].dtype != "int64"]
     observed = pick_observation(cameras, [key for key in observations if key not in cameras], options)
     camera = spec[observed.camera] if observed.camera else None
+    for key in [keys.step_type, keys.next_step_type, *actions, *observed.states, *filter(None, [observed.camera])]:
+        if not re.fullmatch(r"bool|(u?int|float)\d+", spec[key].dtype) or min(spec[key].shape, default=0) < 0:
+            raise UserError(f"{key!r} of {shards[0]}.spec is no array of numbers of a fixed size. Try --key.")
     if camera:
         check_frame(shards[0], *camera.shape)
     parts = []
@@ -90,7 +96,10 @@ def read_spec(shard: Path, options: DataOptions) -> dict[str, Leaf]:
         tensorflow()
         from tensorflow.core.protobuf.struct_pb2 import StructuredValue
 
-        return dict(_leaves(next(records(path)).parse(StructuredValue), ()))
+        try:
+            return dict(_leaves(next(records(path)).parse(StructuredValue), ()))
+        except TypeError:
+            raise UserError(f"{path} is damaged: it names a type of value that does not exist.") from None
 
     return {key: Leaf(*leaf) for key, leaf in cached_json([path], "spec", compute, options).items()}
 

@@ -195,6 +195,25 @@ def test_agent_shards_must_share_one_spec(tmp_path):
         source(tmp_path)
 
 
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        (b"next_step_type", b"next_step_tyqe", "has no 'next_step_type'"),
+        (b"\x18\x02", b"\x18\x4a", "type of value that does not exist"),
+        (b"\x18\x02", b"\x18\x07", "no array of numbers"),
+    ],
+)
+def test_a_spec_that_is_damaged_under_a_right_checksum_is_refused(tmp_path, old, new, cause):
+    agent_records(tmp_path / "a.tfrecord", [0, 1, 1, 2])
+    spec = tmp_path / "a.tfrecord.spec"
+    message = spec.read_bytes()[12:-4].replace(old, new)
+    with tf.io.TFRecordWriter(str(spec)) as writer:
+        writer.write(message)
+
+    with pytest.raises(UserError, match=cause):
+        source(tmp_path, key="observation/arm/0")
+
+
 def test_rlds_lists_its_cameras_and_conditions_on_actions_and_episode_values(tmp_path):
     episode = {
         f"steps/observation/{name}": [encoded(f) for f in numbered(4, start=at)]

@@ -1,5 +1,7 @@
 """Outputs spare their inputs, failed writes are reported, and changed or lost data is noticed."""
 
+import functools
+import json
 import os
 import resource
 import shutil
@@ -193,3 +195,25 @@ def test_data_that_shrinks_or_vanishes_stops_training_once_it_is_saved(cli, here
     assert words in cli("--run=run", "--steps=1000", f"--save_every={6 if at_step == 6 else 500}", error="a.npy").err
     assert newest(Path("run")).stem == f"step-{launched[-1]:08d}"
     assert metrics(Path("run"))[-1]["step"] == launched[-1]
+
+
+@pytest.mark.parametrize(
+    ("place", "value", "cause"),
+    [
+        ("steps", None, "steps cannot be None"),
+        ("lr", -1, "--lr must be"),
+        ("facts", [], "damaged"),
+        ("facts.labels", [1], "labels cannot be 1"),
+        ("facts.layout.height", 3, "height is given twice"),
+        ("facts.layout.kind", "x", "layout is impossible"),
+        ("facts.layout.vectors", 1, "moments do not fit"),
+        ("facts.scaling.low", float("nan"), "low is not finite"),
+        ("facts.replans", [{"step": 1}], "damaged"),
+    ],
+)
+def test_a_config_that_cannot_be_a_runs_is_refused_with_the_cause(cli, here, place, value, cause):
+    stored, (*path, key) = json.loads(Path("run/config.json").read_text()), place.split(".")
+    functools.reduce(dict.get, path, stored)[key] = value
+    Path("run/config.json").write_text(json.dumps(stored))
+
+    assert "config.json is damaged" in cli("evaluate", "--run=run", error=cause).err
