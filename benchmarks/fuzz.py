@@ -36,7 +36,8 @@ from foreframe.utils.quiet import tensorflow
 
 _MEMORY, _SECONDS = 2**31, 30
 _NUMBERS = (0, 1, 2, 255, 2**15, 2**31 - 1, 2**31, 2**32 - 1)
-_VALUES = (None, True, -1, 0, 1, 3, 0.5, 1e308, 2**70, "", "x", "a:b", [], [[]], [1], ["x"], {}, {"x": 1}, float("nan"))
+_VALUES: list[Any] = [None, True, -1, 0, 1, 3, 0.5, 1e308, 2**70, float("nan"), "", "x", "a:b"]
+_VALUES += [[], [[]], [1], ["x"], {}, {"x": 1}]
 # Writes a damaged input into a folder, and returns what reads it.
 Case = Callable[[Path, random.Random], Callable[[], object]]
 
@@ -155,7 +156,14 @@ def _places(value: Any) -> Iterator[tuple[Any, Any]]:
 def config_cases(_: Path, scratch: Path) -> Case:
     """A conditioned run of series, which is opened and asked for a forecast."""
     series, actions = np.random.default_rng(0).normal(size=(2, 20, 4, 2))
-    small = {"context": 2, "horizon": 2, "steps": 1, "g_filter_size": 2, "objective": "mse", "cache_dir": scratch}
+    small: dict[str, Any] = {
+        "context": 2,
+        "horizon": 2,
+        "steps": 1,
+        "g_filter_size": 2,
+        "objective": "mse",
+        "cache_dir": scratch,
+    }
     run = foreframe.train(series, conditioning=actions, run=scratch / "run", axes="NTD", **small).folder
 
     def case(folder: Path, chance: random.Random) -> Callable[[], object]:
@@ -171,7 +179,13 @@ def config_cases(_: Path, scratch: Path) -> Case:
     return case
 
 
-PARSERS = {"records": record_cases, "specs": spec_cases, "idx": idx_cases, "flo": flo_cases, "config": config_cases}
+PARSERS: dict[str, Callable[[Path, Path], Case]] = {
+    "records": record_cases,
+    "specs": spec_cases,
+    "idx": idx_cases,
+    "flo": flo_cases,
+    "config": config_cases,
+}
 
 
 def _too_slow(*_: Any) -> None:

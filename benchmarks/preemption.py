@@ -14,6 +14,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 import cv2
@@ -67,13 +68,14 @@ def kills(folder: Path, count: int, flags: list[str]) -> None:
         if phase == "decoding":
             shutil.rmtree(cache, ignore_errors=True)
         delay = chance.uniform(0, start_up if phase == "start-up" else 0.05 if phase == "steps" else 0.002)
-        reached = {
+        signs: dict[str, Callable[[], bool]] = {
             "start-up": lambda: True,
             "decoding": lambda: any(cache.glob(".jobs/*/tmp*/entry")),
             "steps": functools.partial(_has_logged, log, since=launched),
             "checkpoints": lambda: _is_being_written(run, "checkpoints"),
             "drawing": lambda: _is_being_written(run, "images", "review"),
-        }[phase]
+        }
+        reached = signs[phase]
         process = subprocess.Popen([*command, f"--run={run}"], stdout=subprocess.DEVNULL)
         # What the last kill left half-written is cleared before the first step.
         while phase in ("checkpoints", "drawing") and process.poll() is None and not _has_logged(log, since=launched):

@@ -3,6 +3,7 @@
 import dataclasses
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -52,6 +53,9 @@ class Part:
     overlap: int = 0  # Each sequence shares frames with this many of the next.
     window: Callable[[int, np.ndarray, Window], Excerpt] | None = None  # As `read`, but quicker for a patch.
     tasks: Sequence[str] = ()  # What each sequence shows, in words.
+    titles: Sequence[str] = ()  # What the data itself calls each sequence, such as a station.
+    clock: Callable[[int], np.ndarray] | None = None  # The times of a sequence, if `read` gives no coordinates.
+    file: Path | None = None  # The one that it was decoded from, which may state a frame rate.
 
     def newest(self) -> list[int]:
         """The sequences that a forecast can follow: all but those after which the same record goes on."""

@@ -6,8 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from foreframe.evaluation.extras import Extras
 from foreframe.evaluation.scoring import Scorer
 from foreframe.runs.cases import Case
+from foreframe.runs.keywords import as_flags
+from foreframe.runs.request import Request
 from foreframe.utils.errors import UserError
 
 
@@ -18,6 +21,7 @@ def score(
     context: ArrayLike | None = None,
     data_range: float | None = None,
     thresholds: Sequence[float] = (),
+    **flags: Any,
 ) -> dict[str, Any]:
     """Gives anyone's forecasts the scores of `evaluate`, in the form of evaluation.json.
 
@@ -26,8 +30,12 @@ def score(
         forecasts: [N,T,H,W,C], or [N,S,T,H,W,C] for ensembles of S samples.
         context: [N,K,H,W,C], the frames before the truth. With it, the baselines are scored too.
         data_range: For PSNR and SSIM. Unset, it is 1 if the truth lies from 0 to 1, and else the truth's own.
-        thresholds: Values at which to give the critical success index.
+        thresholds: Values at which to give the critical success index, fractions skill score and Brier score.
+        flags: `scales`, `lpips`, `features`, `i3d` and `backend`, as for the score job.
     """
+    request = Request(job="score", flags=as_flags(flags | {"thresholds": np.ravel(thresholds).tolist() or None}))
+    if foreign := sorted(flags.keys() & {"input", "output", "past"}):
+        raise UserError(f"{foreign[0]} has no effect here: score takes arrays, and returns its result.")
     real, futures = np.asarray(truth), np.asarray(forecasts)
     if real.ndim != 5 or not real.size:
         raise UserError(f"The truth must be [N,T,H,W,C] and not empty, got the shape {real.shape}.")
@@ -40,12 +48,22 @@ def score(
     if data_range is not None and not data_range > 0:
         raise UserError(f"data_range must be more than 0, got {data_range}.")
 
+    if odd := [array.dtype for array in (real, futures, past) if array.dtype.kind not in "biuf"]:
+        raise UserError(f"Only arrays of real numbers can be scored, got {odd[0]}.")
+    if (
+        len({array.dtype == np.uint8 for array in (real, futures)}) > 1
+        and max(_extent(real)[1], _extent(futures)[1]) > 2
+    ):
+        raise UserError("One array is uint8, read as 0 to 1, and the other has larger values. Save both alike.")
+
     low, high = _extent(real)
     picture = low >= 0 and high <= 1 and data_range in (None, 1)
     low, high = (0.0, 1.0) if picture else (low, low + (data_range or high - low or 1))
-    scorer = Scorer(kind="picture" if picture else "field", low=low, high=high, thresholds=thresholds)
+    extras = Extras.asked(request, picture=picture, horizon=real.shape[1])
+    scorer = Scorer(kind="picture" if picture else "field", low=low, high=high, extras=extras)
     for number, arrays in enumerate(zip(past, real, futures, strict=True)):
-        case = Case(f"clip {number}", *map(_as_float, arrays))
+        seen, happened, samples = map(_as_float, arrays)
+        case = Case(f"clip {number}", seen, happened, samples)
         missing = ~np.isfinite(case.truth)
         if not (np.isfinite(case.samples) | missing).all():
             raise UserError(f"The forecast of clip {number} is not finite where the truth is known.")
@@ -64,5 +82,5 @@ def _extent(clips: np.ndarray) -> tuple[float, float]:
         known = clip[np.isfinite(clip)]
         low, high = min(low, float(known.min(initial=np.inf))), max(high, float(known.max(initial=-np.inf)))
     if low > high:
-        raise UserError("Every value of the truth is missing.")
+        raise UserError("Every value of the truth, or of the forecasts, is missing.")
     return low, high

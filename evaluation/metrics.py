@@ -4,15 +4,17 @@ Every score is a ratio, kept as its numerator and denominator for each lead time
 pool clips and lead times correctly, whatever is missing.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import cv2
 import numpy as np
+from scipy.ndimage import uniform_filter
 
 WINDOW = 7
 MOST_DECIBELS = 100
 _CELLS = (-3, -2, -1)
 _BEST_IS = {"mse": min, "mse_pixel": min, "mae": min, "mae_pixel": min, "psnr": max, "ssim": max, "ssim_openstl": max}
+_BEST_IS["lpips"] = min
 
 
 def _ratio(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
@@ -31,8 +33,17 @@ class Truth:
     """What is needed of the truth, worked out once for all the forecasts of a clip."""
 
     def __init__(
-        self, frames: np.ndarray, *, data_range: float, picture: bool, thresholds: Sequence[float] = ()
+        self,
+        frames: np.ndarray,
+        *,
+        data_range: float,
+        picture: bool,
+        thresholds: Sequence[float] = (),
+        scales: Sequence[int] = (),
+        lpips: Callable[[np.ndarray], np.ndarray] | None = None,
     ) -> None:
+        """`scales` are the neighbourhoods of the fractions skill score. `lpips` gives a forecast's distances [T]."""
+        self._scales, self._lpips = scales if min(frames.shape[1:3]) > 1 else (), lpips
         self.valid = np.isfinite(frames)
         self._raw, self.frames = frames, np.where(self.valid, frames, 0).astype("float64")
         self.counts = self.valid.sum(axis=_CELLS)
@@ -64,12 +75,33 @@ class Truth:
         scores.update(self._ssim(masked))
         if max(forecast.shape[1:3]) > 1:
             scores["sharpness"] = _ratio(self._neighbour_energy(masked), self._truth_energy)
+        if self._lpips:
+            scores["lpips"] = _ratio(self._lpips(masked) * scored, scored)
         for threshold in self._thresholds:
-            predicted, observed = ((frames >= np.float32(threshold)) & self.valid for frames in (forecast, self._raw))
+            predicted, observed = self._reach(forecast, threshold), self._reach(self._raw, threshold)
             scores[f"csi_{threshold:g}"] = _ratio(
                 (predicted & observed).sum(axis=_CELLS), (predicted | observed).sum(axis=_CELLS)
             )
+            for scale in self._scales:
+                one, other = (
+                    uniform_filter(cells.astype("float64"), (1, scale, scale, 1), mode="constant")
+                    for cells in (predicted, observed)
+                )
+                scores[f"fss_{threshold:g}_{scale}"] = _ratio(
+                    (2 * one * other).sum(axis=_CELLS), (one**2 + other**2).sum(axis=_CELLS)
+                )
         return scores
+
+    def brier(self, samples: np.ndarray) -> dict[str, np.ndarray]:
+        """The squared error of the share of samples [S,T,H,W,C] that reach each threshold."""
+        errors = {
+            f"brier_{value:g}": self._reach(samples, value).mean(axis=0) - self._reach(self._raw, value)
+            for value in self._thresholds
+        }
+        return {name: _ratio(np.square(error).sum(axis=_CELLS), self.counts) for name, error in errors.items()}
+
+    def _reach(self, frames: np.ndarray, threshold: float) -> np.ndarray:
+        return (frames >= np.float32(threshold)) & self.valid
 
     def score_ensemble(self, samples: np.ndarray) -> dict[str, dict[str, np.ndarray]]:
         """The scores of samples [S,T,H,W,C], by each way of taking them together."""
@@ -89,7 +121,7 @@ class Truth:
         found["ensemble"] = {
             "crps": _ratio(np.sum(fair_crps(samples, self.frames), _CELLS, where=self.valid), self.counts),
             "spread_skill": _ratio(np.sum(spread, _CELLS, where=self.valid), skill),
-        }
+        } | self.brier(samples)
         return found
 
     def _ssim(self, forecast: np.ndarray) -> dict[str, np.ndarray]:

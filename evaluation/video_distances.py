@@ -1,5 +1,6 @@
 """Distances between real and forecast clips, in the features of a network that the user supplies."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -17,25 +18,21 @@ class VideoDistances:
     """Feeds predicted frames alone, as RGB from -1 to 1, resized bilinearly if the network fixes a size."""
 
     def __init__(self, path: Path, *, i3d: bool, horizon: int) -> None:
-        tf = tensorflow()
-        self._path, self._i3d = path, i3d
-        try:
-            self._model = tf.saved_model.load(str(path))
-            signatures = self._model.signatures
-            self._network = signatures.get("serving_default") or next(iter(signatures.values()))
-            ((self._input, spec),) = self._network.structured_input_signature[1].items()
-            shape = spec.shape.with_rank(5).as_list()
-        except (OSError, ValueError, StopIteration, tf.errors.OpError):
-            raise UserError(
-                f"--features={path} is not a SavedModel whose signature takes one [B,T,H,W,C] tensor."
-            ) from None
-        self._size = [_I3D_SIDE] * 2 if i3d else shape[2:4]
-        self._grey = shape[4] == 1
+        """A file holds the weights of I3D, and a folder a SavedModel, which `i3d` says to be that network."""
+        self._path, self._i3d = path, i3d or path.is_file()
+        self._network: Callable[[np.ndarray], np.ndarray]
+        if path.is_file():
+            from foreframe.evaluation.i3d import I3D  # It imports Keras, whose backend had to be chosen first.
+
+            self._network, frames = I3D(path), None
+        else:
+            self._network = saved = _SavedNetwork(path)
+            frames = saved.shape[1]
         self._skipped = None
-        if i3d and horizon < _I3D_FRAMES:
+        if self._i3d and horizon < _I3D_FRAMES:
             self._skipped = f"FVD and KVD need at least {_I3D_FRAMES} predicted frames, and --horizon is {horizon}."
-        elif shape[1] not in (None, horizon):
-            self._skipped = f"The feature network takes {shape[1]} frames, and --horizon is {horizon}."
+        elif frames not in (None, horizon):
+            self._skipped = f"The feature network takes {frames} frames, and --horizon is {horizon}."
         self._forecasts, self._floor = FeatureDistances(), FeatureDistances()
         self._waiting: np.ndarray | None = None
 
@@ -61,19 +58,60 @@ class VideoDistances:
         return {"network": str(self._path), **found}
 
     def _features(self, frames: np.ndarray) -> np.ndarray:
+        video = 2 * frames.astype("float32") - 1
+        if not self._i3d:
+            return self._network(video)
+        if video.shape[-1] not in (1, 3):
+            raise UserError(f"FVD needs grey or RGB frames, and these have {video.shape[-1]} channels.")
+        features = self._network(as_reference_resizes(video, _I3D_SIDE).repeat(3 // video.shape[-1], axis=-1))
+        if len(features) != _I3D_LOGITS:
+            raise UserError(f"Kinetics I3D gives {_I3D_LOGITS} logits, and this network {len(features)}. Drop --i3d.")
+        return features
+
+
+def as_reference_resizes(video: np.ndarray, side: int) -> np.ndarray:
+    """[T,H,W,C] -> [T,side,side,C], as in the published FVD: bilinear, with pixels at their corners."""
+    for axis in (1, 2):
+        size = video.shape[axis]
+        places = np.arange(side) * size / side
+        below = places.astype(int)
+        share = np.expand_dims(places - below, tuple(range(1, 4 - axis))).astype("float32")
+        low, high = (video.take(index, axis) for index in (below, np.minimum(below + 1, size - 1)))
+        video = low + share * (high - low)
+    return video
+
+
+class _SavedNetwork:
+    """A SavedModel or TF-Hub module with one input [B,T,H,W,C] and one output."""
+
+    def __init__(self, path: Path) -> None:
+        tf, self._path = tensorflow(), path
+        try:
+            try:
+                self._model = tf.saved_model.load(str(path))
+            except ValueError:  # A TF-Hub module has a graph for training, and one without tags.
+                self._model = tf.saved_model.load(str(path), tags=[])
+            signatures = self._model.signatures
+            self._function = signatures.get("serving_default") or signatures.get("default")
+            self._function = self._function or next(iter(signatures.values()))
+            ((self._input, spec),) = self._function.structured_input_signature[1].items()
+            self.shape = spec.shape.with_rank(5).as_list()
+        except (OSError, ValueError, RuntimeError, StopIteration, tf.errors.OpError):
+            raise UserError(
+                f"--features={path} is not a SavedModel whose signature takes one [B,T,H,W,C] tensor."
+            ) from None
+
+    def __call__(self, frames: np.ndarray) -> np.ndarray:
         tf = tensorflow()
-        video = tf.constant(2 * frames - 1, tf.float32)
-        if None not in self._size:
-            video = tf.image.resize(video, self._size, "bilinear")
-        if video.shape[-1] == 1 and not self._grey:
+        video = tf.constant(frames)
+        if None not in self.shape[2:4]:
+            video = tf.image.resize(video, self.shape[2:4], "bilinear")
+        if video.shape[-1] == 1 and self.shape[4] != 1:
             video = tf.repeat(video, 3, axis=-1)
         try:
-            outputs = self._network(**{self._input: video[None]})
+            outputs = self._function(**{self._input: video[None]})
         except (TypeError, ValueError, tf.errors.InvalidArgumentError):
             raise UserError(f"--features={self._path} cannot take a clip of shape {video[None].shape}.") from None
         if len(outputs) != 1:
             raise UserError(f"--features={self._path} must give one output, and gives {', '.join(outputs)}.")
-        features = next(iter(outputs.values())).numpy().ravel()
-        if self._i3d and len(features) != _I3D_LOGITS:
-            raise UserError(f"Kinetics I3D gives {_I3D_LOGITS} logits, and this network {len(features)}. Drop --i3d.")
-        return features
+        return next(iter(outputs.values())).numpy().ravel()

@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 
 Folder = str | os.PathLike[str]
 _LOADING = ("checkpoint", "backend", "model", "require_gpu", "cpu_devices")
+_WRITING = ("run", "output", "quantiles", "plain", "with_context", "with_truth", "fps")
 
 
 def train(data: Data | None = None, *, stop: Callable[[], bool] = lambda: False, **flags: Any) -> "Run":
@@ -171,7 +172,7 @@ class Run:
     @contextmanager
     def _request(self, job: str, flags: dict[str, Any], **inputs: Data | None) -> Iterator[Request]:
         """A checked request, whose arrays lie in temporary files so that they are read exactly as files are."""
-        if fixed := sorted(flags.keys() & {*_LOADING, "run", "output", "quantiles"}):
+        if fixed := sorted(flags.keys() & {*_LOADING, *_WRITING, *(["thresholds"] if job == "predict" else [])}):
             raise UserError(f"{fixed[0]} has no effect here: a loaded run returns its result, from its own weights.")
         with tempfile.TemporaryDirectory() as scratch:
             files = {name: as_file(value, Path(scratch, f"{name}.npy")) for name, value in inputs.items()}

@@ -1,4 +1,4 @@
-"""The compare job: several runs on the first one's clips, in one self-contained page."""
+"""The compare job: several runs on the first one's clips, as a page, tables or figures."""
 
 import base64
 import io
@@ -9,78 +9,78 @@ from typing import Any
 import numpy as np
 
 from foreframe.data.io.tables import is_unnamed
-from foreframe.evaluation import scoring
+from foreframe.evaluation import comparison, scoring
+from foreframe.evaluation.extras import Extras
 from foreframe.models.backends import memory_advice
-from foreframe.reports import gallery, pages, text
-from foreframe.reports.plots import Series, plot_series
+from foreframe.reports import charts, gallery, pages, tables, text
+from foreframe.reports.plots import Series, plot_series, save_charts
 from foreframe.runs.cases import Case, cases
 from foreframe.runs.folder import Config
 from foreframe.runs.request import Request
 from foreframe.runs.trained import MEMORY_FLAGS, Trained
 from foreframe.utils.clip import Clip
 from foreframe.utils.errors import UserError
+from foreframe.utils.files import write_json, write_text
 
 _SHOWN_CLIPS = 6
 _MUST_AGREE = ("context", "height", "width", "channels", "kind")
+_TABLES = {".csv": tables.as_csv, ".md": tables.as_markdown, ".tex": tables.as_latex}
+_SUFFIXES = (".html", ".htm", *_TABLES, ".json", ".pdf", ".png")
 
 
 def compare(request: Request) -> None:
-    """Scores every run on the first one's clips, prints the table, and writes the page."""
-    output = Path(request.value("output"))
+    """Scores every run on the first one's clips, prints the table, and writes each output."""
+    outputs = request.with_formats()
     if len(set(request.runs)) < 2:
         raise UserError("compare needs two or more different run folders: compare RUN RUN...")
-    if output.suffix.lower() not in (".html", ".htm"):
-        raise UserError(f"--output of compare must end in .html, got {output}.")
+    if odd := [path for path in outputs if path.suffix.lower() not in _SUFFIXES]:
+        raise UserError(f"--output of compare must end in {', '.join(_SUFFIXES)}, got {odd[0]}.")
     short = [Path(name).resolve().name for name in request.runs]
     names = short if len(set(short)) == len(short) and "truth" not in short else [f"{name}/" for name in request.runs]
     runs = {name: Trained(request, Path(path)) for name, path in zip(names, request.runs, strict=True)}
     first = _check(runs)
     forecasters = {name: _by_name(run, first.config.labels) for name, run in runs.items()}
-    clips = first.clips()
-    shown = clips._replace(numbers=clips.numbers[:: -(-len(clips.numbers) // _SHOWN_CLIPS)])
-    drawing: dict[str, Any] = {
-        "samples": request.value("samples"),
-        "seed": first.seed,
-        "batch_size": request.value("batch_size"),
-    }
-    scores, drawn = {}, {}
+    clips, results = first.clips(), {}
+    drawing: dict[str, Any] = {name: request.value(name) for name in ("samples", "batch_size")} | {"seed": first.seed}
     with memory_advice(MEMORY_FLAGS):
         for name, run in runs.items():
-            scores[name] = scoring.score(
-                clips, forecasters[name], first.config, step=run.checkpoint.step, **drawing
-            ).scores
-            drawn[name] = list(cases(shown, forecasters[name], **drawing))
+            extras = Extras.asked(request, picture=first.config.layout.bounded, horizon=clips.source.layout.horizon)
+            step = run.checkpoint.step
+            results[name] = scoring.score(clips, forecasters[name], first.config, step=step, extras=extras, **drawing)
 
-    lead = scores[names[0]]
-    rows = {f"{name} (step {found['step']})": found["model"]["sample_mean"] for name, found in scores.items()}
-    rows |= {text.BASELINES[name]: row for name, row in lead["baselines"].items()}
-    heading = f"{lead['clips']} {lead['split']} clips of {names[0]}; the mean of {lead['samples']} samples' scores"
-    findings = [f"{name}: {line}" for name, found in scores.items() for line in text.findings(found)]
-    findings += [
-        f"Warning: {name} {doubt}." for name, run in runs.items() for doubt in _doubts(run.config, first.config)
-    ]
+    groups, lead = comparison.seed_groups(runs), results[names[0]].scores
+    rows = comparison.rows(groups, results)
+    heading = f"{text.clips(lead)}, chosen by {names[0]}; the mean of {lead['samples']} samples' scores"
+    findings = [f"{name}: {line}" for name, result in results.items() for line in text.findings(result.scores)]
+    findings += [f"Warning: {name} {doubt}." for name in runs for doubt in _doubts(runs[name].config, first.config)]
+    settings = _differing(runs)
+    for part in (heading, tables.means(rows), tables.difference_heading(rows), tables.differences(rows, brief=True)):
+        print(*([part] if isinstance(part, str) else [*text.aligned(part), ""]), sep="\n")
+    print(*findings, "", *text.aligned(settings), sep="\n")
+
+    for output in outputs:
+        suffix = output.suffix.lower()
+        if suffix in _TABLES:
+            write_text(output, _TABLES[suffix](rows, heading))
+        elif suffix == ".json":
+            every = {name: result.scores for name, result in results.items()}
+            write_json(output, {"heading": heading, "rows": rows, "runs": every, "findings": findings})
+        elif suffix in (".pdf", ".png"):
+            save_charts(charts.by_lead({row["name"]: row["scores"] for row in rows}), output, caption=heading)
+        else:
+            shown = clips._replace(numbers=clips.numbers[:: -(-len(clips.numbers) // _SHOWN_CLIPS)])
+            drawn = {group[0]: list(cases(shown, forecasters[group[0]], **drawing)) for group in groups.values()}
+            scores = {"heading": heading, "findings": findings, "conventions": lead["conventions"]}
+            pages.write_comparison(output, runs, rows, scores, settings, _side_by_side(drawn, first))
+        print(f"Wrote {output}")
+
+
+def _differing(runs: dict[str, Trained]) -> list[list[str]]:
+    """A table of the settings in which the runs differ."""
     settings = [run.config.settings.flat() for run in runs.values()]
-    differing = [key for key in settings[0] if len({values[key] for values in settings}) > 1]
-    differences = [["", *runs], *([f"--{key}", *(str(values[key]) for values in settings)] for key in differing)]
-    pages.render(
-        "compare.html",
-        output,
-        title=" · ".join(runs),
-        differences=differences,
-        scores={
-            "heading": heading,
-            "table": text.table(rows),
-            "findings": findings,
-            "conventions": lead["conventions"],
-        },
-        players={"samples": [_side_by_side(drawn, first)]},
-        charts={
-            "curves": pages.training_charts({name: run.folder for name, run in runs.items()}),
-            "leads": pages.lead_charts(rows),
-        },
-    )
-    print(heading, *text.aligned(text.table(rows)), *findings, "", *text.aligned(differences), sep="\n")
-    print(f"Wrote {output}")
+    keys = dict.fromkeys(key for values in settings for key in values)
+    cells = [[f"--{key}", *(str(values.get(key)) for values in settings)] for key in keys]
+    return [["", *runs], *(row for row in cells if len(set(row[1:])) > 1)]
 
 
 def _check(runs: dict[str, Trained]) -> Trained:
@@ -130,11 +130,11 @@ def _side_by_side(drawn: dict[str, list[Case]], first: Trained) -> dict[str, Any
     shown = next(iter(drawn.values()))
     futures = [{name: found[index].samples for name, found in drawn.items()} for index in range(len(shown))]
     if layout.kind == "series":
-        panels = {"real": shown[0].truth[None], **futures[0]}
-        series = Series(shown[0].name, shown[0].context[:, 0, 0], {k: v[:, :, 0, 0] for k, v in panels.items()})
+        panels = {name: samples[:, :, 0, 0] for name, samples in futures[0].items()}
+        series = Series(shown[0].name, shown[0].context[:, 0, 0], panels, shown[0].truth[:, 0, 0])
         view = gallery.View(plot_series([series], caption="", labels=first.config.labels), {})
     else:
-        palette = gallery.palette_of(shown, layout.kind)
+        palette = gallery.palette_of(shown, layout.kind, first.config.quantity)
         strips = [
             gallery.strip(case, {"truth": case.truth} | {name: samples[0] for name, samples in found.items()}, palette)
             for case, found in zip(shown, futures, strict=True)

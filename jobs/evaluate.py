@@ -15,7 +15,7 @@ def evaluate(request: Request) -> None:
     output, run = request.use.output, Trained(request)
     if output and not output.lower().endswith(".json"):
         raise UserError(f"--output of evaluate must end in .json, got {output}.")
-    scores, extremes = score_run(run, request)
+    scores, extremes, _ = score_run(run, request)
     print(*text.full_report(scores), sep="\n")
     if output:
         write_json(Path(output), scores)

@@ -109,7 +109,8 @@ def _contact_sheet(shown: dict[str, np.ndarray], source: Source, path: Path) -> 
     context = min(source.layout.context, len(shown[names[0]]))
     caption = f"{source.options.dataset}: {Path(source.options.data or '').name}".removesuffix(": ")
     if source.layout.kind == "series":
-        series = [Series(n, shown[n][:context, 0, 0], {"real": shown[n][None, context:, 0, 0]}) for n in names[:4]]
+        none = np.empty((0, source.layout.horizon, source.layout.channels))
+        series = [Series(n, shown[n][:context, 0, 0], {"data": none}, shown[n][context:, 0, 0]) for n in names[:4]]
         image = plot_series(series, caption=caption, labels=source.corpus.labels)
     else:
         palette = Palette.fitted(source.layout.kind, shown.values())

@@ -12,7 +12,7 @@ from foreframe.models.generators.base import Generator
 from foreframe.models.rollout import Carry, Rollout, advance, conditioning_of
 from foreframe.utils.clip import Clip, Tensor
 from foreframe.utils.errors import UserError
-from foreframe.utils.scaling import Scaling
+from foreframe.utils.scaling import Scaling, with_gaps
 
 # Rows of a forecast are run together up to about this many pixels, to bound the working memory.
 _PIXELS_AT_ONCE = 32 * 64 * 64
@@ -29,7 +29,7 @@ class Forecaster:
     def __call__(self, clip: Clip, numbers: Sequence[int], *, horizon: int, samples: int, seed: int) -> np.ndarray:
         """[B,samples,horizon,H,W,C]. Only the context is read; `numbers` give each clip its own noise."""
         context = self.generator.layout.context
-        clip = self.normalised(clip)
+        seen, clip = clip.frames[:, :context], self.normalised(clip)
         count, _, *frame = clip.frames.shape
         at_once = max(1, _PIXELS_AT_ONCE // (frame[0] * frame[1]))
         futures = np.empty((count * samples, horizon, *frame), "float32")
@@ -45,7 +45,7 @@ class Forecaster:
                 frames.append(carry.frame)
             drawn = np.concatenate([ops.convert_to_numpy(one) for one in frames], axis=1)
             futures[start : start + at_once] = self.scaling.restore(drawn)
-        return futures.reshape(count, samples, horizon, *frame)
+        return self.scaling.floored(futures.reshape(count, samples, horizon, *frame), seen)
 
     def normalised(self, clip: Clip) -> Clip:
         """A clip's context, and the conditioning that the generator takes, as the network sees them."""
@@ -101,7 +101,8 @@ class Forecast:
             self._carry = forecaster.next_frame(self._carry, parts, self._rows, self._seed, np.int32(self.lead))
         self.lead += 1
         frames = forecaster.scaling.restore(ops.convert_to_numpy(self._carry.frame))
-        return np.array(frames, "float32").reshape(-1, self._samples, *frames.shape[2:])
+        frames = np.array(frames, "float32").reshape(-1, self._samples, *frames.shape[1:])
+        return with_gaps(forecaster.scaling.floored(frames, self._context.frames), self._context.mask)[:, :, 0]
 
     def _for_each_sample(self, part: np.ndarray) -> np.ndarray:
         return np.repeat(part, self._samples, axis=0)

@@ -42,6 +42,7 @@ def strip(case: Case, futures: Mapping[str, np.ndarray], palette: Palette) -> St
     return Strip(
         case.name,
         {label: palette.colour(np.concatenate([case.context, future + gaps])) for label, future in futures.items()},
+        case.times(),
     )
 
 
@@ -52,9 +53,9 @@ def _futures(case: Case) -> dict[str, np.ndarray]:
     return futures
 
 
-def palette_of(shown: Sequence[Case], kind: str) -> Palette:
+def palette_of(shown: Sequence[Case], kind: str, name: str = "") -> Palette:
     """Colours fitted to the cases' real frames alone, so that forecasts cannot change the scale."""
-    return Palette.fitted(kind, (frames for case in shown for frames in (case.context, case.truth)))
+    return Palette.fitted(kind, (frames for case in shown for frames in (case.context, case.truth)), name=name)
 
 
 def sprite(strips: Sequence[Strip], *, context: int, palettes: Mapping[str, Palette]) -> View:
@@ -71,7 +72,9 @@ def sprite(strips: Sequence[Strip], *, context: int, palettes: Mapping[str, Pale
     for name, palette in palettes.items():
         if key := palette.key():
             colours = key.colours[::14] if palette.kind == "field" else key.colours
-            keys.append({"name": name, "colours": colours.tolist(), "left": key.left, "right": key.right})
+            keys.append(
+                {"name": palette.name or name, "colours": colours.tolist(), "left": key.left, "right": key.right}
+            )
     facts = {
         "size": size,
         "tile": tile,
@@ -80,6 +83,8 @@ def sprite(strips: Sequence[Strip], *, context: int, palettes: Mapping[str, Pale
         "keys": keys,
         "clips": [one.name for one in strips],
         "labels": list(strips[0].rows),
+        "times": [one.times for one in strips],
+        "gaps": palettes["values"].kind != "picture",
     }
     return View(image, facts)
 
@@ -88,24 +93,24 @@ def view(shown: Sequence[Case], config: Config, *, caption: str, smooth: Smooth 
     """Truth and samples, with maps of the ensemble mean's error and of the samples' spread."""
     if config.layout.kind == "series":
         series = [
-            Series(c.name, c.context[:, 0, 0], {"real": c.truth[None, :, 0, 0], "predicted": c.samples[:, :, 0, 0]})
+            Series(c.name, c.context[:, 0, 0], {"predicted": c.samples[:, :, 0, 0]}, c.truth[:, 0, 0])
             for c in (shown[0], shown[-1])[: len(shown)]
         ]
         return View(plot_series(series, caption=caption, labels=config.labels), {})
-    palette = palette_of(shown, config.layout.kind)
+    palette = palette_of(shown, config.layout.kind, config.quantity)
     error_palette = Palette("field", 0, (palette.high - palette.low) / 2, "inferno")
     strips = []
     for case in shown:
-        rows = strip(case, _futures(case), palette).rows
+        _, rows, times = strip(case, _futures(case), palette)
         if smooth:
             smoothed = palette.colour(smooth(np.concatenate([case.context, case.truth])))
             rows = {"truth": rows["truth"], "smoothed target": smoothed} | rows
         maps = {"error": np.abs(case.samples.mean(axis=0) - case.truth), "spread": case.samples.std(axis=0)}
-        flat = case._replace(context=case.context[..., :1] * 0, truth=case.truth[..., :1])
+        flat = case._replace(context=case.context[..., :1] * 0, truth=case.truth[..., :1], times=list)
         rows |= strip(
             flat, {name: cells.mean(axis=-1, keepdims=True) for name, cells in maps.items()}, error_palette
         ).rows
-        strips.append(Strip(case.name, rows))
+        strips.append(Strip(case.name, rows, times))
     return sprite(
         strips, context=config.layout.context, palettes={"values": palette, "error and spread": error_palette}
     )
@@ -126,7 +131,7 @@ def save_step(
     save_view(folder, path.stem, page_view, caption)
     sheet = page_view.image
     if config.layout.kind != "series":
-        palette = palette_of(shown, config.layout.kind)
+        palette = palette_of(shown, config.layout.kind, config.quantity)
         strips = [strip(case, _futures(case), palette) for case in shown]
         context = config.layout.context
         sheet = sheets.sheet(strips, context=context, caption=caption, palette=palette)

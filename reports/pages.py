@@ -2,64 +2,63 @@
 
 import contextlib
 import json
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import jinja2
-import numpy as np
 
-from foreframe.reports import gallery, text
+from foreframe.reports import charts, gallery, score_names, tables, text
+from foreframe.reports.plots import LINE_COLOURS
 from foreframe.runs.cases import Case
-from foreframe.runs.folder import Config, MetricsLog
+from foreframe.runs.folder import Config
+from foreframe.runs.trained import Trained
 from foreframe.utils.files import write_json, write_text
 
-_POINTS = 400
-_CURVES = {
-    "loss": "Loss",
-    "validation_mse": "Validation MSE of a pixel",
-    "validation_crps": "Validation CRPS of a pixel",
-    "train_mse": "MSE of a pixel on training clips",
-    "sigma": "Smoothing sigma",
-    "lr": "Learning rate",
-    "plan_diagonal": "Transport plan's mass on its diagonal",
-    "marginal_error": "Sinkhorn marginal error",
-}
+_TEMPLATES = Path(__file__).with_name("templates")
 
 
-def render(template: str, path: Path, **values: Any) -> None:
+def _render(template: str, path: Path, **values: Any) -> None:
     """Fills one of `templates/` with these values, escaped, and writes it."""
-    loader = jinja2.FileSystemLoader(Path(__file__).with_name("templates"))
-    pages = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined)
-    write_text(path, pages.get_template(template).render(values))
+    pages = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(_TEMPLATES), autoescape=True, undefined=jinja2.StrictUndefined
+    )
+    pages.globals["embedded"] = lambda name: (_TEMPLATES / name).read_text(encoding="utf-8")
+    write_text(path, pages.get_template(template).render(values, colours=LINE_COLOURS))
 
 
-def training_charts(runs: Mapping[str, Path]) -> list[dict[str, Any]]:
-    """A chart for each metric, with a line for each run. Long runs are averaged down to a few hundred points."""
-    logs = {name: MetricsLog(folder).read() for name, folder in runs.items()}
-    charts = []
-    for key, title in _CURVES.items():
-        lines = []
-        for name, log in logs.items():
-            points = np.array([(line["step"], line[key]) for line in log if key in line])
-            groups = np.array_split(points, min(len(points), _POINTS)) if len(points) else []
-            lines.append({"name": name, "points": [group.mean(axis=0).tolist() for group in groups]})
-        if any(line["points"] for line in lines):
-            charts.append({"title": title, "axis": "step", "lines": lines})
-    return charts
+def _explained(names: Iterable[str]) -> list[str]:
+    """The line under each heading of a table of these scores."""
+    return ["", *(f"{score_names.words(name)}; {score_names.better(name)}" for name in names)]
 
 
-def lead_charts(rows: Mapping[str, text.Scores]) -> list[dict[str, Any]]:
-    """MSE and SSIM against lead time, with a line for each forecast."""
+def _lead_tables(rows: Mapping[str, text.Scores]) -> list[list[list[str]]]:
+    return [text.by_lead(rows, name) for name in charts.BY_LEAD if name in next(iter(rows.values()))]
 
-    def line(label: str, score: text.Scores) -> dict[str, Any]:
-        return {"name": label, "points": [[lead, v] for lead, v in enumerate(score["by_lead"], 1) if v is not None]}
 
-    return [
-        {"title": title, "axis": "lead time", "lines": [line(label, row[key]) for label, row in rows.items()]}
-        for key, title in (("mse", "MSE of a frame"), ("ssim", "SSIM"))
-        if all(key in row for row in rows.values())
-    ]
+def write_comparison(
+    path: Path,
+    runs: Mapping[str, Trained],
+    rows: tables.Rows,
+    scores: Mapping[str, Any],
+    settings: tables.Cells,
+    view: Mapping[str, Any],
+) -> None:
+    """One self-contained page. `scores` has its `heading`, `findings` and `conventions`."""
+    named = {row["name"]: row["scores"] for row in rows}
+    shown = {"table": tables.means(rows), "explained": _explained(rows[0]["scores"]), "leads": _lead_tables(named)}
+    curves = charts.training({name: (run.folder, run.config) for name, run in runs.items()})
+    _render(
+        "compare.html",
+        path,
+        title=" · ".join(runs),
+        differences={"heading": tables.difference_heading(rows), "table": tables.differences(rows, brief=True)},
+        settings=settings,
+        scores={**scores, **shown},
+        players={"samples": [view]},
+        charts={"curves": curves, "leads": charts.by_lead(named), "diagnostics": []},
+    )
 
 
 def stored_scores(folder: Path) -> dict[str, Any] | None:
@@ -97,12 +96,12 @@ def write_page(folder: Path, config: Config) -> None:
     def views(pattern: str) -> list[dict[str, Any]]:
         found = {path: _read(path, "caption") for path in sorted(folder.glob(f"review/{pattern}.json"))}
         whole = {path: view for path, view in found.items() if view and path.with_suffix(".png").exists()}
-        return [view | {"source": f"review/{path.stem}.png"} for path, view in whole.items()]
+        return [view | {"source": f"review/{path.stem}.png", "step": _step(path)} for path, view in whole.items()]
 
     scores = stored_scores(folder)
     rows = text.forecasts(scores) if scores else {}
     name = folder.resolve().name
-    render(
+    _render(
         "run.html",
         folder / "index.html",
         title=name,
@@ -111,9 +110,19 @@ def write_page(folder: Path, config: Config) -> None:
         and {
             "heading": text.heading(scores),
             "table": text.table(rows),
+            "explained": _explained(next(iter(rows.values()))),
+            "leads": _lead_tables(rows),
             "findings": text.findings(scores),
             "conventions": scores["conventions"],
         },
         players={"samples": views("step-*"), "extremes": views("extremes")},
-        charts={"curves": training_charts({name: folder}), "leads": lead_charts(rows) if rows else []},
+        charts={
+            "curves": charts.training({name: (folder, config)}),
+            "leads": charts.by_lead(rows),
+            "diagnostics": charts.diagnostics(scores.get("diagnostics", {}) if scores else {}),
+        },
     )
+
+
+def _step(path: Path) -> int | None:
+    return int(match[1]) if (match := re.fullmatch(r"step-(\d+)", path.stem)) else None

@@ -26,9 +26,10 @@ class Palette:
     low: float = 0.0
     high: float = 1.0
     colour_map: str = "viridis"
+    name: str = ""  # Of the quantity, with its unit.
 
     @classmethod
-    def fitted(cls, kind: str, clips: Iterable[np.ndarray]) -> Self:
+    def fitted(cls, kind: str, clips: Iterable[np.ndarray], *, name: str = "") -> Self:
         """Spans all but the rarest values of these frames. A field shows its first channel."""
         if kind == "picture":
             return cls()
@@ -36,7 +37,7 @@ class Palette:
         values = np.concatenate([frames[np.isfinite(frames)] for frames in shown])
         low, high = np.quantile(values, [0.002, 0.998]).tolist() if values.size else (0.0, 1.0)
         low = 0.0 if kind == "flow" else low
-        return cls(kind, low, high if high > low else low + 1)
+        return cls(kind, low, high if high > low else low + 1, name=name)
 
     def colour(self, frames: np.ndarray) -> np.ndarray:
         """[...,H,W,C] -> uint8 [...,H,W,3]."""

@@ -1,21 +1,21 @@
 """Labelled sheets and animations of clips. Context is framed in blue, truth in grey, forecasts in orange."""
 
 import functools
-import io
-import itertools
 from collections.abc import Iterator, Sequence
+from fractions import Fraction
 from pathlib import Path
 from typing import NamedTuple
 
-import av
 import matplotlib
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from foreframe.reports.films import save_film
 from foreframe.reports.palette import Palette
 from foreframe.utils.files import replacing
 
 CONTEXT, FORECAST, TRUTH, INK = "#1f77d0", "#f28a1e", "#8a8f98", "#1c1e21"
+_READABLE = {CONTEXT: "#1a66b3", FORECAST: "#a85500", TRUTH: "#5c626b"}  # Darker shades, for text.
 _SMALLEST, _LARGEST = 90, 320  # Pixels along a tile's longer side.
 _BORDER, _GAP, _LINE, _MARGIN = 3, 3, 22, 10
 _MOST_COLUMNS = 24
@@ -27,6 +27,7 @@ class Strip(NamedTuple):
 
     name: str
     rows: dict[str, np.ndarray]  # uint8 [T,H,W,3] each, context included. The row "truth" is no forecast.
+    times: Sequence[str] = ()  # At which each frame is valid.
 
 
 @functools.cache
@@ -46,31 +47,33 @@ def tile_size(height: int, width: int) -> tuple[int, int]:
 
 
 class _Canvas:
-    """A grid of tiles under a caption, with the palette's key below it."""
+    """A grid of tiles under a caption, with the palettes' keys below it."""
 
-    def __init__(self, strips: Sequence[Strip], palette: Palette) -> None:
+    def __init__(self, strips: Sequence[Strip], palettes: Sequence[Palette]) -> None:
         self.tile = tile_size(*next(iter(strips[0].rows.values())).shape[1:3])
         self.pitch = tuple(side + 2 * _BORDER + _GAP for side in self.tile)
-        self._key = palette.key()
+        self._keys = [(palette.name, key) for palette in palettes if (key := palette.key())]
 
     def begin(self, width: int, height: int, caption: str) -> Image.Image:
         """Starts a new white image with the caption and the key, and `width` by `height` pixels for the rest."""
-        footer = len(self._key.colours) + _LINE if self._key else 0
-        key_width = 480 if self._key else 0
+        footer = sum(len(key.colours) + _LINE for _, key in self._keys)
+        key_width = max((480 + _width(name) for name, _ in self._keys), default=0)
         size = max(width, _width(caption), key_width) + 2 * _MARGIN, height + footer + _MARGIN
         # Video codecs need even sides.
         self.image = Image.new("RGB", (size[0] + size[0] % 2, size[1] + size[1] % 2), "white")
         self.text(_MARGIN, 6, caption)
-        if self._key:
-            colours, left, right = self._key
+        for name, (colours, left, right) in self._keys:
+            left = f"{name}: {left}" if name else left
             self.text(_MARGIN, height + 8, left)
             x = _MARGIN + _width(left) + 6
             self.image.paste(Image.fromarray(colours), (x, height + 9))
             self.text(x + colours.shape[1] + 6, height + 8, f"{right}    (hatched grey: no data)")
+            height += len(colours) + _LINE
         return self.image
 
     def text(self, x: int, y: int, text: str, colour: str = INK) -> None:
         """Writes on one line, with (x, y) at its top left."""
+        colour = _READABLE.get(colour, colour)
         ImageDraw.Draw(self.image).text((x, y), " ".join(text.splitlines()), fill=colour, font=_font())
 
     def put(self, x: int, y: int, frame: np.ndarray, colour: str) -> None:
@@ -86,9 +89,11 @@ def _colour(label: str, time: int, context: int) -> str:
     return TRUTH if label == "truth" else FORECAST
 
 
-def sheet(strips: Sequence[Strip], *, context: int, caption: str, palette: Palette) -> Image.Image:
+def sheet(
+    strips: Sequence[Strip], *, context: int, caption: str, palette: Palette, others: Sequence[Palette] = ()
+) -> Image.Image:
     """Time runs to the right. Of a long clip, the end of the context and evenly spread later frames show."""
-    canvas, length = _Canvas(strips, palette), len(next(iter(strips[0].rows.values())))
+    canvas, length = _Canvas(strips, [palette, *others]), len(next(iter(strips[0].rows.values())))
     seen = range(context) if length <= _MOST_COLUMNS else range(max(0, context - 4), context)
     later = np.linspace(context, length - 1, min(length - context, _MOST_COLUMNS - len(seen))).round()
     times = [*seen, *later.astype(int).tolist()]
@@ -101,7 +106,8 @@ def sheet(strips: Sequence[Strip], *, context: int, caption: str, palette: Palet
         canvas.text(left + column * canvas.pitch[0], _LINE + 8, text, _colour("", time, context))
     y = 2 * _LINE + 6
     for strip in strips:
-        canvas.text(left, y + 4, strip.name, TRUTH)
+        valid = f", from {strip.times[0]} to {strip.times[-1]}" if strip.times else ""
+        canvas.text(left, y + 4, strip.name + valid, TRUTH)
         y += _LINE + 4
         for number, (label, frames) in enumerate(strip.rows.items()):
             canvas.text(_MARGIN, y + canvas.pitch[1] // 2 - 10, label)
@@ -113,9 +119,11 @@ def sheet(strips: Sequence[Strip], *, context: int, caption: str, palette: Palet
     return image
 
 
-def animation(strips: Sequence[Strip], *, context: int, caption: str, palette: Palette) -> Iterator[Image.Image]:
+def animation(
+    strips: Sequence[Strip], *, context: int, caption: str, palette: Palette, others: Sequence[Palette] = ()
+) -> Iterator[Image.Image]:
     """A picture for each time, with a row for each clip."""
-    canvas, labels = _Canvas(strips, palette), list(strips[0].rows)
+    canvas, labels = _Canvas(strips, [palette, *others]), list(strips[0].rows)
     length, top = len(strips[0].rows[labels[0]]), 3 * _LINE + 8
     pitch = max(canvas.pitch[0], *(_width(label) + 8 for label in labels))
     for time in range(length):
@@ -141,17 +149,5 @@ def save_image(image: Image.Image, path: Path) -> None:
 
 
 def save_animation(images: Iterator[Image.Image], path: Path) -> None:
-    """Writes a GIF, or an MP4 in H.264, which browsers and slides play, by the suffix."""
-    first = next(images)
-    with replacing(path) as partial:
-        if path.suffix.lower() == ".gif":
-            first.save(partial, save_all=True, append_images=images, duration=1000 // _FRAMES_A_SECOND, loop=0)
-            return
-        # Python writes the file, so that a failure is an OSError that names its cause.
-        with av.open(encoded := io.BytesIO(), "w", format="mp4") as film:
-            stream = film.add_stream("libx264", rate=_FRAMES_A_SECOND, options={"crf": "16"})
-            stream.width, stream.height = first.size
-            for image in itertools.chain([first], images):
-                film.mux(stream.encode(av.VideoFrame.from_image(image)))
-            film.mux(stream.encode())
-        partial.write_bytes(encoded.getbuffer())
+    """Writes a GIF or an MP4, by the suffix, slowly enough to follow."""
+    save_film(images, path, Fraction(_FRAMES_A_SECOND))

@@ -1,28 +1,9 @@
 """The content of evaluation.json in words and tables, for the terminal and the pages."""
 
 from collections.abc import Mapping
-from typing import Any
 
-Scores = Mapping[str, Any]
-BASELINES = {
-    "last_frame": "last frame",
-    "all_black": "all black",
-    "context_mean": "context mean",
-    "optical_flow": "optical flow",
-}
-_HEADINGS = {
-    "mse": "MSE/frame",
-    "mse_pixel": "MSE/pixel",
-    "mae": "MAE/frame",
-    "mae_pixel": "MAE/pixel",
-    "psnr": "PSNR",
-    "ssim": "SSIM",
-    "ssim_openstl": "SSIM (OpenSTL)",
-    "sharpness": "sharpness",
-}
-# The scores in which the model is compared with the baselines.
-_HIGHER_IS_BETTER = {"mse": False, "mae": False, "psnr": True, "ssim": True}
-_DIVERSE = 0.3  # The spread/skill from which samples are visibly unlike.
+from foreframe.reports import score_names
+from foreframe.reports.verdicts import BASELINES, Scores, is_ensemble, verdicts
 
 
 def number(value: float | None) -> str:
@@ -33,7 +14,7 @@ def number(value: float | None) -> str:
 
 
 def with_interval(score: Scores) -> str:
-    """A score as `value (low to high)`, or the value alone if the interval has no width, as for one clip."""
+    """A score as `value (low to high)`, or the value alone if it has no interval, or one of no width."""
     low, high = score["interval"]
     value = number(score["value"])
     return value if low == high else f"{value} ({number(low)} to {number(high)})"
@@ -54,13 +35,21 @@ def forecasts(scores: Scores) -> dict[str, Scores]:
 def table(rows: Mapping[str, Scores]) -> list[list[str]]:
     """A header, and a row for each forecast. The first score comes with its interval."""
     names = list(next(iter(rows.values())))
-    header = ["", *(_HEADINGS.get(name) or name.replace("csi_", "CSI at ") for name in names)]
+    header = ["", *map(score_names.short, names)]
     header[1] += " (95% interval)"
     body = []
     for label, row in rows.items():
         others = [number(row[name]["value"]) if name in row else "-" for name in names[1:]]
         body.append([label, with_interval(row[names[0]]), *others])
     return [header, *body]
+
+
+def by_lead(rows: Mapping[str, Scores], name: str) -> list[list[str]]:
+    """One score of the forecasts that have it, at up to ten evenly spread lead times."""
+    values = {label: row[name]["by_lead"] for label, row in rows.items() if name in row}
+    leads = sorted({round(i * (len(next(iter(values.values()))) - 1) / 9) for i in range(10)})
+    header = [f"{score_names.short(name)} by lead time", *(f"+{lead + 1}" for lead in leads)]
+    return [header, *([label, *(number(found[lead]) for lead in leads)] for label, found in values.items())]
 
 
 def aligned(cells: list[list[str]]) -> list[str]:
@@ -71,45 +60,16 @@ def aligned(cells: list[list[str]]) -> list[str]:
 
 def heading(scores: Scores) -> str:
     """One line that says what was scored: the clips, their length, the step and the data range."""
-    return (
-        f"{scores['clips']} {scores['split']} clips, {scores['context']}+{scores['horizon']} frames, "
-        f"step {scores['step']}, data range {number(scores['data_range'])}"
-    ).replace(" all clips", " clips")
+    step = f"step {scores['step']}, " if "step" in scores else ""
+    frames = f"{scores['context']}+{scores['horizon']} frames"
+    return f"{clips(scores)}, {frames}, {step}data range {number(scores['data_range'])}"
 
 
-def _is_ensemble(scores: Scores) -> bool:
-    """Whether the samples differ on purpose, which makes one sample's error the wrong measure of the model."""
-    model = scores["model"]
-    return "ensemble" in model and (model["ensemble"]["spread_skill"]["value"] or 0) >= _DIVERSE
-
-
-def verdicts(scores: Scores) -> list[str]:
-    """Says in which scores, if any, the model does worse than a forecast that needs no training.
-
-    An ensemble is judged by the squared error of its mean, and by its CRPS, which for a baseline is the MAE.
-    """
-    model = scores["model"]
-    # The model's score, and the name of the baseline's, under the words for it.
-    contests = {key.upper(): (model["sample_mean"].get(key), key) for key in _HIGHER_IS_BETTER}
-    if _is_ensemble(scores):
-        contests = {
-            "CRPS": (model["ensemble"]["crps"], "mae_pixel"),
-            "the MSE of its mean": (model["ensemble_mean"]["mse"], "mse"),
-        }
-    lines = []
-    for name, label in BASELINES.items():
-        theirs = scores["baselines"].get(name, {})
-        lost = [words for words, (ours, key) in contests.items() if key in theirs and _loses(ours, theirs[key], key)]
-        if lost:
-            lines.append(f"The model loses to the {label.replace(' ', '-')} forecast in {', '.join(lost)}.")
-    judged = f", as an ensemble: in {' and '.join(contests)}" if _is_ensemble(scores) else ""
-    return lines or [f"The model beats every baseline{judged}."]
-
-
-def _loses(ours: Scores, theirs: Scores, key: str) -> bool:
-    if ours["value"] is None or theirs["value"] is None:
-        return False
-    return (ours["value"] < theirs["value"]) == _HIGHER_IS_BETTER.get(key, False)
+def clips(scores: Scores) -> str:
+    """How many were scored, of which split, and of which data unless it is the run's own."""
+    split = f"{scores['split']} " if scores.get("split", "all") != "all" else ""
+    other = f" of other data than the run's ({scores['data']})" if scores.get("other_data") else ""
+    return f"{scores['clips']} {split}clip{'' if scores['clips'] == 1 else 's'}{other}"
 
 
 def findings(scores: Scores) -> list[str]:
@@ -120,19 +80,24 @@ def findings(scores: Scores) -> list[str]:
             f"Ensemble of {scores['samples']}: fair CRPS {with_interval(ensemble['crps'])}, "
             f"spread/skill {with_interval(ensemble['spread_skill'])}; 1 is right, and near 0 the samples are all alike."
         )
+        for name in (name for name in ensemble if name.startswith("brier")):
+            others = "".join(
+                f"; {BASELINES[key]} {number(row[name]['value'])}" for key, row in scores["baselines"].items()
+            )
+            lines.append(f"{score_names.short(name)}, where lower is better: {with_interval(ensemble[name])}{others}.")
+    if effect := scores.get("conditioning"):
+        lines.append(
+            f"Under another clip's actions or conditioning, the squared error is {with_interval(effect['ratio'])} "
+            "times as large; at 1 they would not matter."
+        )
     distances = scores.get("video_distances", {})
     if "skipped" in distances:
         lines.append(distances["skipped"])
     for side in ("forecast_against_real", "real_against_real"):
         if found := distances.get(side):
-            values = [f"{_distance_label(name)} {number(value)}" for name, value in found.items() if name != "clips"]
+            values = [f"{score_names.short(name)} {number(value)}" for name, value in found.items() if name != "clips"]
             lines.append(f"{side.replace('_', ' ').capitalize()}, {found['clips']} clips a side: {', '.join(values)}.")
     return lines + _ar1(scores) + verdicts(scores)
-
-
-def _distance_label(name: str) -> str:
-    """Names of three letters are abbreviations, such as FVD."""
-    return name.upper() if len(name) == 3 else f"{name} distance"
 
 
 def _ar1(scores: Scores) -> list[str]:
@@ -151,10 +116,7 @@ def _ar1(scores: Scores) -> list[str]:
 def full_report(scores: Scores) -> list[str]:
     """The lines of a whole evaluation: heading, table of scores, error by lead time and findings."""
     rows = forecasts(scores)
-    leads = sorted({round(i * (scores["horizon"] - 1) / 9) for i in range(10)})
-    by_lead = [["MSE/frame by lead time", *(f"+{lead + 1}" for lead in leads)]]
-    by_lead += [[label, *(number(row["mse"]["by_lead"][lead]) for lead in leads)] for label, row in rows.items()]
-    return [heading(scores), "", *aligned(table(rows)), "", *aligned(by_lead), "", *findings(scores)]
+    return [heading(scores), "", *aligned(table(rows)), "", *aligned(by_lead(rows, "mse")), "", *findings(scores)]
 
 
 def closing_lines(scores: Scores) -> list[str]:
@@ -164,12 +126,12 @@ def closing_lines(scores: Scores) -> list[str]:
         [f"  {label}", number(row["mse"]["value"]), f"({number(row['mse_pixel']['value'])} a pixel)"]
         for label, row in rows.items()
     ]
-    title = f"Squared error of a frame, on {scores['clips']} {scores['split']} clips:"
+    title = f"Squared error of a frame, on {clips(scores)}:"
     return [title, *aligned(cells), *_ar1(scores), *_diversity(scores), *verdicts(scores)]
 
 
 def _diversity(scores: Scores) -> list[str]:
-    if not _is_ensemble(scores):
+    if not is_ensemble(scores):
         return []
     model = scores["model"]
     best, mean, spread = model["best_of_n"]["mse"], model["ensemble_mean"]["mse"], model["ensemble"]["spread_skill"]

@@ -14,8 +14,9 @@ _JOBS = {
     "train": "Train, or resume (the default job). Alone, it trains on moving digits in a few minutes.",
     "evaluate": "Score --run on a split, beside forecasts that need no training.",
     "predict": "Continue --input with --run, and write --output.",
+    "score": "Score anyone's forecasts in --input against --truth.",
     "inspect": "Say what --data holds, and save a contact sheet.",
-    "compare": "Put runs side by side in one page: compare RUN RUN...",
+    "compare": "Put runs side by side in a page, a table or a figure: compare RUN RUN...",
     "export": "Write --run as a SavedModel.",
 }
 _NEW_RUN = "Values are those of a new run on video given by --data. `--preset=NAME --help` shows a preset's."
@@ -33,7 +34,7 @@ def usage(request: Request, *, overview: bool = False) -> str:
         lines = [f"python main.py {job} --flags", "", _JOBS[job]]
     starts_anew = job in ("train", "inspect")
     lines.append("--flagfile=FILE reads flags from a file. Write --flag=false to turn one off.")
-    if not request.flags.keys() & {"preset", "init_from"}:
+    if not request.flags.keys() & {"preset", "init_from"} and job != "score":
         lines.append(_NEW_RUN if starts_anew else _STORED_RUN)
 
     cases = _new_run_values(request) if starts_anew else {"": _use_values(job)}

@@ -1,6 +1,7 @@
 """Forecasts for the clips of a split, one clip at a time, with the truth kept away from the model."""
 
-from collections.abc import Iterator, Sequence
+import functools
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +21,7 @@ class Case(NamedTuple):
     context: np.ndarray  # [context,H,W,C]; NaN where missing
     truth: np.ndarray  # [horizon,H,W,C]; NaN where missing
     samples: np.ndarray  # [S,horizon,H,W,C]
+    times: Callable[[], list[str]] = list  # Reads the valid time of each frame, if the data has dates.
 
 
 class Selection(NamedTuple):
@@ -29,6 +31,7 @@ class Selection(NamedTuple):
     split: str
     windows: Windows
     numbers: Sequence[int]
+    foreign: bool = False  # They are not of the data that the run was trained on.
 
 
 def select(source: Source, split: str, limit: int | None = None) -> Selection:
@@ -60,4 +63,5 @@ def cases(clips: Selection, forecaster: Any, *, samples: int, seed: int, batch_s
         futures = forecaster(clip, numbers, horizon=layout.horizon, samples=samples, seed=seed)
         frames = clip.frames if clip.mask is None else np.where(clip.mask > 0, clip.frames, np.nan)
         for number, whole, future in zip(numbers, frames, futures, strict=True):
-            yield Case(source.label(clips.windows, number), whole[: layout.context], whole[layout.context :], future)
+            name, times = source.label(clips.windows, number), functools.partial(source.times, clips.windows, number)
+            yield Case(name, whole[: layout.context], whole[layout.context :], future, times)

@@ -2,17 +2,21 @@
 
 import dataclasses
 import functools
+import itertools
+import re
 from collections.abc import Iterator
+from fractions import Fraction
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from foreframe.data.clips import assembly
+from foreframe.data.clips import assembly, framing
 from foreframe.data.clips.source import read_corpus
 from foreframe.data.corpus import Excerpt, Part
 from foreframe.data.formats import arrays
 from foreframe.data.io.array_files import open_arrays
+from foreframe.data.io.decoding import frame_rate
 from foreframe.data.io.progress import reporting
 from foreframe.data.io.timeline import following
 from foreframe.data.options import DataOptions
@@ -25,18 +29,40 @@ from foreframe.utils.errors import UserError
 
 _AXES = {3: "THW", 4: "THWC", 5: "NTHWC"}
 _SERIES_AXES = _AXES | {1: "T", 2: "TD", 3: "NTD"}
+_TIMES_SEEN = 16  # Enough to tell that a table skips weekends.
+
+
+class Origin(NamedTuple):
+    """Where in the input a context lies."""
+
+    part: Part
+    sequence: int
+    last: int  # The number of its newest frame.
+    stride: int
+
+    def frames(self, first: int, last: int) -> Iterator[np.ndarray]:
+        """Those with these numbers and all between, at the input's own size: [1,H,W,C] each."""
+        if self.part.original:
+            return itertools.islice(self.part.original(), first, last + 1)
+        return (self.part.read(self.sequence, np.array([time])).frames for time in range(first, last + 1))
+
+    def frame_rate(self) -> Fraction | None:
+        """If the input states one."""
+        return frame_rate(self.part.file) if self.part.file else None
 
 
 class Context(NamedTuple):
-    """The end of one sequence of the input."""
+    """The frames of one sequence of the input that are continued."""
 
     name: str
     clip: Clip  # One row: `context` frames, and conditioning for the horizon as well.
     coordinates: dict[str, np.ndarray] | None  # With the times of the predicted frames.
+    number: int  # Which decides its noise. Several plans for one sequence share it.
+    origin: Origin
 
 
 class Contexts:
-    """Each sequence of the input gives its last `context` frames."""
+    """Each sequence of the input gives the `context` frames before --start, or else its last."""
 
     def __init__(self, run: Trained, request: Request, *, horizon: int) -> None:
         self._config, self._horizon = run.config, horizon
@@ -55,23 +81,44 @@ class Contexts:
             run.check_kind(self.corpus.kind, options.data)
         self.notes = run.check_corpus(self.corpus, options.data)
         self.notes += [f"Warning: {doubt}" for doubt in self.corpus.doubts]
-        self.count = sum(len(part.newest()) for part in self.corpus.parts)
+        self._sequences = [(part, index) for part in self.corpus.parts for index in part.newest()]
+        self._start, self.fit = request.use.start, self._options.fit
         self._path = flags.get("conditioning")
         if self._path and not (layout.vectors or layout.maps):
             raise UserError("--conditioning has no effect: the run was trained without conditioning.")
         # Without a file of its own, the future's conditioning can only come from the input's last frames.
-        self.held_back = horizon if (layout.vectors or layout.maps) and not self._path else 0
+        borrows = bool(layout.vectors or layout.maps) and not self._path
+        self.held_back = horizon if borrows or request.use.with_truth else 0
+        if borrows and not self._start:
+            self.notes.append(
+                f"The input's last {horizon} steps give the future's conditioning; "
+                "the context is the frames before them."
+            )
         # No action lies between the frames of a context of one.
         rows = layout.context + horizon - (1 if run.config.actions else 0)
-        self._needs_own = bool(layout.vectors or layout.maps) and not self._path and rows > 0
+        self._needs_own = borrows and rows > 0
+        # For a lone sequence, --conditioning may hold several plans.
+        rank = 3 if layout.vectors else 5
+        several = self._path and len(self._sequences) == 1 and len(self._supplied.shape) == rank
+        self._plans = max(1, self._supplied.shape[0]) if several else 1
+        self.count = len(self._sequences) * self._plans
 
     def __iter__(self) -> Iterator[Context]:
-        sequences = ((part, index) for part in self.corpus.parts for index in part.newest())
-        return (self._read(part, index, number) for number, (part, index) in enumerate(sequences))
+        return (self._read(*self._sequences[number // self._plans], number) for number in range(self.count))
+
+    def _frames_before_start(self, part: Part, length: int) -> int:
+        if not (match := re.fullmatch(r"(-?\d{1,12})|(\d{1,12}(?:\.\d+)?)s", str(self._start), re.ASCII)):
+            raise UserError(f"--start must be a number of frames, or seconds as in 1.5s, got {self._start!r}.")
+        if match[1]:
+            return int(match[1]) + (length if match[1].startswith("-") else 0)
+        if not (rate := part.file and frame_rate(part.file)):
+            raise UserError(f"{part.name} states no frame rate, so give --start in frames.")
+        return round(Fraction(match[2]) * rate)
 
     def _read(self, part: Part, index: int, number: int) -> Context:
         layout, length = self._config.layout, int(part.lengths[index])
-        name = part.name if len(part.lengths) == 1 else f"{part.name} #{index}"
+        title = part.titles[index] if part.titles else ""
+        name = title or (part.name if len(part.lengths) == 1 else f"{part.name} #{index}")
         count = layout.context + self.held_back
         # An input that holds exactly the frames needed is taken to be strided already.
         stride = 1 if length == count else self._options.stride
@@ -79,17 +126,28 @@ class Contexts:
             raise UserError(f"The run is conditioned, and {name} holds frames alone. Pass --conditioning=FILE.npy.")
         if length < (needed := (count - 1) * stride + 1):
             raise UserError(f"{name} is too short: it has {length} frames, and the run needs {needed}.")
-        times = length - needed + stride * np.arange(count)
+        earliest, latest = (layout.context - 1) * stride + 1, length - self.held_back * stride
+        before = self._frames_before_start(part, length) if self._start else latest
+        if not earliest <= before <= latest:
+            raise UserError(f"--start is at frame {before}, and for {name} it must be from {earliest} to {latest}.")
+        times = before - earliest + stride * np.arange(count)
         excerpt = part.read(index, times)
         if layout.kind == "series" and excerpt.frames.shape[1:3] != (1, 1):
             raise UserError(f"{name} holds frames, and the run was trained on series.")
+        whole = excerpt.frames.shape[1], excerpt.frames.shape[2]
+        if part.clock:
+            excerpt = excerpt._replace(coordinates={"time": part.clock(index)[:before][::-stride][:_TIMES_SEEN][::-1]})
+        elif excerpt.coordinates and (count < 2 or self.held_back):
+            excerpt = excerpt._replace(coordinates=_of_context(part, index, times, layout.context, stride))
         excerpt = assembly.conform(excerpt, layout, self._options, name=name)
         if self._path:
             excerpt = self._with_supplied(excerpt, number)
         elif excerpt.vectors is not None:
             excerpt = excerpt._replace(vectors=assembly.align(excerpt.vectors, times, actions=self._config.actions))
         clip = assembly.to_clip([excerpt._replace(frames=excerpt.frames[: layout.context])], masked=True)
-        return Context(name, clip, excerpt.coordinates and self._future(excerpt.coordinates, clip))
+        coordinates = excerpt.coordinates and self._future(excerpt.coordinates, whole, clip)
+        name += f", plan {number + 1}" if self._plans > 1 else ""
+        return Context(name, clip, coordinates, number // self._plans, Origin(part, index, before - 1, stride))
 
     def _carries_conditioning(self, excerpt: Excerpt) -> bool:
         return (excerpt.vectors if self._config.layout.vectors else excerpt.maps) is not None
@@ -119,12 +177,23 @@ class Contexts:
         rows = assembly.align(rows, np.arange(length), actions=actions)
         return excerpt._replace(vectors=rows) if layout.vectors else excerpt._replace(maps=rows)
 
-    def _future(self, coordinates: dict[str, np.ndarray], clip: Clip) -> dict[str, np.ndarray]:
-        times, found = coordinates["time"], {}
+    def _future(self, coordinates: dict[str, np.ndarray], whole: framing.Size, clip: Clip) -> dict[str, np.ndarray]:
+        """The times that follow those of the context, and the middles of the rows and columns of the forecast."""
+        times, size, found = coordinates["time"], clip.frames.shape[2:4], {}
         if len(times) > 1:
-            seen = np.r_[times[:1] - (times[1] - times[0]), times[: self._config.layout.context]]
-            found["time"] = following(seen, self._horizon, self.corpus.grid.get("calendar"))
-        for name, size in zip(("lat", "lon", "y", "x"), 2 * clip.frames.shape[2:4], strict=True):
-            if (axis := coordinates.get(name)) is not None and self._options.fit != "crop":
-                found[name] = np.interp((np.arange(size) + 0.5) * len(axis) / size - 0.5, np.arange(len(axis)), axis)
+            found["time"] = following(times, self._horizon, self.corpus.grid.get("calendar"))
+        for name, count, kept in zip(
+            ("lat", "lon", "y", "x"), 2 * size, 2 * framing.kept(whole, size, self.fit), strict=True
+        ):
+            if name in coordinates:
+                axis = coordinates[name][kept]
+                found[name] = np.interp((np.arange(count) + 0.5) * len(axis) / count - 0.5, np.arange(len(axis)), axis)
         return found
+
+
+def _of_context(part: Part, index: int, times: np.ndarray, context: int, stride: int) -> dict[str, Any]:
+    """Coordinates whose times end with the context. One frame shows no pace, so a neighbour is read for it."""
+    last = times[context - 1]
+    pair = np.array([last - stride, last] if last >= stride else times[:2])
+    found = dict(part.read(index, pair).coordinates or {})
+    return found if pair[-1] == last else found | {"time": found["time"] - np.diff(found["time"])}

@@ -79,6 +79,12 @@ class Config:
         return f"this run began under an earlier reading of its data, and now {'; '.join(corpus.corrections)}"
 
     @property
+    def quantity(self) -> str:
+        """The name and unit of the first channel, which is the one that pictures of fields show."""
+        label, unit = [*self.labels, ""][0], [*self.grid.get("units", []), ""][0]
+        return f"{label} ({unit})".strip() if unit else label
+
+    @property
     def values_in_clip(self) -> int:
         """Of the frames of one training clip."""
         return self.settings.data.length * self.layout.height * self.layout.width * self.layout.channels

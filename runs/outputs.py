@@ -9,7 +9,7 @@ from pathlib import Path
 from foreframe.utils.errors import UserError
 from foreframe.utils.files import RUN_FILES, RUN_MARKS
 
-BESIDE_AN_ARRAY = (".quantiles.npy", ".coordinates.npz")  # What `predict` may write beside X.npy.
+BESIDE_AN_ARRAY = (".quantiles.npy", ".probabilities.npy", ".coordinates.npz")  # What `predict` may write beside X.npy.
 _NEVER_DATA = {".html", ".htm", ".md", ".tex", ".pdf"}
 
 

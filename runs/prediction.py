@@ -1,7 +1,7 @@
 """Continuing the sequences of an input with a trained run."""
 
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ from foreframe.runs.request import Request
 from foreframe.runs.trained import MEMORY_FLAGS, Trained
 from foreframe.utils.clip import concatenate
 from foreframe.utils.errors import UserError
+from foreframe.utils.scaling import with_gaps
 
 _MOST_FRAMES = 100_000
 _SAMPLES_IN_MEAN = 8
@@ -23,7 +24,29 @@ class Prediction(NamedTuple):
     """The futures of one sequence, in the data's units."""
 
     context: Context
-    samples: np.ndarray  # [S,horizon,H,W,C]
+    samples: np.ndarray  # [S,horizon,H,W,C]; NaN where the context never had data
+
+    @property
+    def seen(self) -> np.ndarray:
+        """The context [K,H,W,C], with NaN where it is missing."""
+        clip = self.context.clip
+        return np.where(np.asarray(clip.mask) > 0, clip.frames, np.nan)[0]
+
+
+class Summaries(NamedTuple):
+    """The maps that are asked for of an ensemble [S,...]. Each is float32, and missing where the samples are."""
+
+    levels: Sequence[float] = ()
+    thresholds: Sequence[float] = ()
+
+    def quantiles(self, samples: np.ndarray) -> np.ndarray:
+        """[levels,...]."""
+        return np.quantile(samples, self.levels, axis=0).astype("float32") if self.levels else samples[:0]
+
+    def probabilities(self, samples: np.ndarray) -> np.ndarray:
+        """[thresholds,...]: the share of the samples that are at or above each."""
+        shares = np.array([(samples >= np.float32(value)).mean(axis=0) for value in self.thresholds], "float32")
+        return np.where(np.isnan(samples[0]), np.nan, shares.reshape(-1, *samples.shape[1:]))
 
 
 class Predictions:
@@ -39,13 +62,9 @@ class Predictions:
             raise UserError(f"--horizon must be at most {_MOST_FRAMES}, got {self.horizon}.")
         check_size(self.samples, self.horizon, (layout.height, layout.width, layout.channels))
         self._contexts = Contexts(run, request, horizon=self.horizon)
-        self.count = self._contexts.count
+        self.count, self.fit = self._contexts.count, self._contexts.fit
+        self.grid = run.config.grid | self._contexts.corpus.grid  # The input's own, as far as it states one.
         self.notes = self._contexts.corpus.notes + self._contexts.notes
-        if self._contexts.held_back:
-            self.notes.append(
-                f"The input's last {self.horizon} steps give the future's conditioning; "
-                "the context is the frames before them."
-            )
         if (
             self.horizon > _FAR * layout.horizon
             and layout.kind != "series"
@@ -58,16 +77,16 @@ class Predictions:
 
     def first(self, count: int) -> Iterator[Prediction]:
         """Those of the first `count` sequences."""
-        done, contexts = 0, itertools.islice(self._contexts, count)
+        contexts = itertools.islice(self._contexts, count)
         for shape, alike in itertools.groupby(contexts, key=lambda context: context.clip.frames.shape[2:]):
             size = max(1, min(self._batch_size, VALUES_AT_ONCE // check_size(self.samples, self.horizon, shape)))
             while batch := list(itertools.islice(alike, size)):
-                clip, numbers = concatenate([context.clip for context in batch]), range(done, done + len(batch))
+                clip, numbers = concatenate([context.clip for context in batch]), [context.number for context in batch]
                 forecaster = self._run.forecaster
                 with memory_advice(MEMORY_FLAGS):
                     futures = forecaster(clip, numbers, horizon=self.horizon, samples=self.samples, seed=self._seed)
+                futures = with_gaps(futures, clip.mask)
                 yield from map(Prediction, batch, futures.mean(axis=1, keepdims=True) if self.mean else futures)
-                done += len(batch)
 
 
 def of_one_size(predictions: Iterable[Prediction]) -> Iterator[Prediction]:

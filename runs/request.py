@@ -25,6 +25,7 @@ JOB_DEFAULTS: dict[str, dict[str, Any]] = {
     "inspect": {},
     "compare": {"samples": 4, "batch_size": 16, "max_clips": 128, "output": "trained/compare.html"},
     "export": {},
+    "score": {},
 }
 # These may repeat the flags that their run was trained with; `Trained` checks that they do.
 _REPEATING = ("evaluate", "predict", "export")
@@ -122,11 +123,20 @@ class Request:
             written = written or ([run / "prediction.npy"] if run else [])
             arrays = [path for path in written if path.suffix.lower() == ".npy"]
             written += [path.with_suffix(suffix) for path in arrays for suffix in outputs.BESIDE_AN_ARRAY]
-        given = [self.flags.get(name) for name in ("data", "conditioning", "input", "features")]
+        if self.job == "compare":
+            written = self.with_formats()
+        given = [
+            self.flags.get(name) for name in ("data", "conditioning", "input", "truth", "past", "features", "lpips")
+        ]
         # `evaluate` may replace the scores of its own run, which `Trained` names once it is open.
         scored = [run] if run else [path.parent for path in written]
         own = [folder / "evaluation.json" for folder in scored if self.job == "evaluate"]
         outputs.check(written, [path for path in (*given, *paths) if path], own=own)
+
+    def with_formats(self) -> list[Path]:
+        """--output, and a file of the same name for each of --formats."""
+        output, formats = Path(self.value("output")), (self.use.formats or "").split(",")
+        return [output, *(output.parent / f"{output.stem}.{name.strip(' .')}" for name in formats if name)]
 
     def value(self, name: str) -> Any:
         """A flag's value, or else this job's default for it, or else None."""

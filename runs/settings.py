@@ -62,7 +62,9 @@ class LaunchOptions(Options):
         jobs=["inspect", "evaluate", "predict", "export"],
         path=True,
     )
-    backend: str | None = option(None, "What runs the networks; unset, tensorflow.", choices=BACKENDS, jobs=_USING)
+    backend: str | None = option(
+        None, "What runs the networks; unset, tensorflow.", choices=BACKENDS, jobs=[*_USING, "score"]
+    )
     max_minutes: float | None = option(None, "Save and stop once this launch has trained so long.", above=0)
     require_gpu: bool = option(False, "Fail at once if there is no GPU.", jobs=_USING)
     cpu_devices: int = option(
@@ -81,24 +83,45 @@ class UseOptions(Options):
     JOBS = ()
 
     input: str | None = option(
-        None, "A video, a folder of frames, or an array to continue.", jobs=["predict"], path=True
+        None, "The video, frames or array to continue; for score, the forecasts.", jobs=["predict", "score"], path=True
     )
-    output: str | None = option(None, "Where to write the result.", jobs=[*_USING, "inspect"], path=True)
+    output: str | None = option(None, "Where to write the result.", jobs=[*_USING, "inspect", "score"], path=True)
+    start: str | None = option(
+        None, "Continue after this many frames (30), seconds (1.2s), or frames before the end (-10).", jobs=["predict"]
+    )
+    plain: bool = option(False, "Write the frames alone, at the input's size and frame rate.", jobs=["predict"])
+    with_context: bool = option(False, "With --plain, the context plays first.", jobs=["predict"])
+    with_truth: bool = option(False, "With --plain, what really followed plays on the left.", jobs=["predict"])
+    fps: float | None = option(
+        None, "With --plain, frames a second; unset, the input's, or else 10.", low=0.01, high=1000, jobs=["predict"]
+    )
+    truth: str | None = option(None, "An .npy file [N,T,H,W,C] of what happened.", jobs=["score"], path=True)
+    past: str | None = option(None, "An .npy file of the contexts, for the baselines.", jobs=["score"], path=True)
+    data_range: float | None = option(None, "For PSNR and SSIM; unset, the truth's.", above=0, jobs=["score"])
     samples: int | None = option(None, "Futures for each clip.", low=1, high=1000, jobs=_DRAWING)
     split: str = option("test", "The clips to score.", choices=("train", "validation", "test", "all"), jobs=_SCORING)
     checkpoint: str = option(
         "latest", "Which weights: latest, best by validation score, or a kept step.", jobs=[*_USING, "train"]
     )
     max_clips: int | None = option(None, "Score at most this many clips, evenly spread.", low=1, jobs=_SCORING)
-    thresholds: str | None = option(None, "Values at which to give the CSI, such as 0.1,0.5.", jobs=["evaluate"])
+    thresholds: str | None = option(
+        None, "Values, such as 0.1,5, whose being reached is forecast or scored.", jobs=[*_DRAWING, "score"]
+    )
+    scales: str | None = option(
+        None, "Pixels across the neighbourhoods of the fractions skill score; unset, 5.", jobs=[*_SCORING, "score"]
+    )
+    formats: str | None = option(None, "Further outputs beside --output, such as csv,tex,pdf.", jobs=["compare"])
     quantiles: str | None = option(None, "Also write these quantile maps, such as 0.1,0.5,0.9.", jobs=["predict"])
     mean: bool = option(
         False, "Give the mean of the samples: one forecast, with less error and less detail.", jobs=["predict"]
     )
     features: str | None = option(
-        None, "A SavedModel of video features, for Frechet distances.", jobs=["evaluate"], path=True
+        None, "For Frechet distances: I3D weights (.npz), or a SavedModel.", jobs=[*_SCORING, "score"], path=True
     )
-    i3d: bool = option(False, "--features is the Kinetics I3D network, so give FVD and KVD.", jobs=["evaluate"])
+    lpips: str | None = option(None, "For LPIPS: its weights (.npz).", jobs=[*_SCORING, "score"], path=True)
+    i3d: bool = option(
+        False, "The SavedModel is the Kinetics I3D network, so give FVD and KVD.", jobs=[*_SCORING, "score"]
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -46,6 +46,8 @@ def check_facts(settings: Settings, layout: Layout, scaling: Scaling) -> None:
     expected = {name: [width, width] for name, width in widths.items() if width}
     if {name: list(map(len, rows)) for name, rows in scaling.moments.items()} != expected:
         raise ValueError("its moments do not fit its layout")
+    if len(scaling.never_negative) not in (0, layout.channels):
+        raise ValueError("its signs do not fit its layout")
     for mean, deviation in scaling.moments.values():
         if min(deviation) <= 0 or max(map(abs, mean + deviation)) > _LARGEST_FLOAT32:
             raise ValueError("its moments are out of range")

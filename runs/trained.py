@@ -112,7 +112,7 @@ class Trained:
         elif options.resplit != own.resplit:
             print("Warning: --resplit is not as in training, so held-out clips may have been trained on.")
         source.watch()
-        return select(source, split, request.use.max_clips)
+        return select(source, split, request.use.max_clips)._replace(foreign=bool(changed))
 
     def _changed(self, source: Source) -> object:
         """The data, or one file of it, if it is not what the run was trained on."""

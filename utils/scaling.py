@@ -22,6 +22,7 @@ class Scaling:
     high: float = 1.0
     log_scale: float = 0.0
     action_clip: float = 0.0
+    never_negative: list[bool] = dataclasses.field(default_factory=list)  # Of each channel of physical values.
 
     @classmethod
     def measure(cls, clips: Iterable[Clip], *, bounded: bool, log_scale: float, action_clip: float) -> Self:
@@ -29,6 +30,7 @@ class Scaling:
         plain = cls(log_scale=log_scale, action_clip=action_clip)
         low, high = (0.0, 1.0) if bounded else (np.inf, -np.inf)
         sums: dict[str, Any] = {}
+        negative: Any = np.False_
         for clip in clips:
             frames = clip.frames if clip.mask is None else np.where(clip.mask > 0, clip.frames, np.nan)
             parts = {"frames": None if bounded else frames, "vectors": clip.vectors, "maps": clip.maps}
@@ -38,12 +40,14 @@ class Scaling:
                     moments = [np.isfinite(cells).sum(0), np.nansum(cells, 0), np.nansum(cells**2, 0)]
                     sums[name] = sums.get(name, 0) + np.array(moments)
             low, high = np.nanmin(frames, initial=low), np.nanmax(frames, initial=high)
+            negative = negative | (frames < 0).any(axis=(0, 1, 2, 3))
         found = {}
         for name, (count, total, squares) in sums.items():
             mean = total / np.maximum(count, 1)
             deviation = np.sqrt(np.maximum(squares / np.maximum(count, 1) - mean**2, 0))
             found[name] = [mean.tolist(), np.where(deviation > 1e-6 * np.abs(mean), deviation, 1).tolist()]
-        return dataclasses.replace(plain, moments=found, low=float(low), high=float(high))
+        signs = [] if bounded else np.atleast_1d(~negative).tolist()
+        return dataclasses.replace(plain, moments=found, low=float(low), high=float(high), never_negative=signs)
 
     def normalise(self, clip: Clip, xp: Any = np) -> Clip:
         """Missing cells, of frames and of conditioning, become 0: the mean."""
@@ -63,6 +67,16 @@ class Scaling:
             frames = frames * deviation + mean
         return xp.sign(frames) * xp.expm1(xp.abs(frames)) * self.log_scale if self.log_scale else frames
 
+    def floored(self, futures: Tensor, context: Tensor, xp: Any = np) -> Tensor:
+        """Keeps from falling below 0 each channel that never did, in training or in the clip's own context.
+
+        Futures are [B,S,T,H,W,C] and the context [B,K,H,W,C], both in the data's units.
+        """
+        if not any(self.never_negative):
+            return futures
+        floored = xp.logical_and(xp.logical_not(xp.any(context < 0, axis=(1, 2, 3))), np.array(self.never_negative))
+        return xp.where(floored[:, None, None, None, None], xp.maximum(futures, np.float32(0)), futures)
+
     def _compress(self, name: str, x: Tensor, xp: Any) -> Tensor:
         """What comes before standardising: the logarithm for frames and clipping for actions, if asked for."""
         if name == "frames" and self.log_scale:
@@ -71,3 +85,8 @@ class Scaling:
         if name == "vectors" and self.action_clip:
             return xp.clip(x, np.float32(-self.action_clip), np.float32(self.action_clip))
         return x
+
+
+def with_gaps(futures: Tensor, mask: Tensor | None, xp: Any = np) -> Tensor:
+    """Futures [B,S,T,H,W,C] with NaN in the cells that the context's mask [B,K,H,W,C] never covers."""
+    return futures if mask is None else xp.where(xp.any(mask > 0, axis=1)[:, None, None], futures, np.float32(np.nan))

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from foreframe.data.corpus import Window
+from foreframe.data.corpus import WHOLE, Window
 from foreframe.data.options import DataOptions
 from foreframe.utils.errors import UserError
 
@@ -60,10 +60,15 @@ def window(whole: Size, size: Size, place: tuple[float, float]) -> Window:
 
 def fit(frames: np.ndarray, size: Size, mode: str) -> np.ndarray:
     """Frames at `size`, except that under `patch` they stay whole."""
-    if mode == "crop":
-        factor = min(frames.shape[1] / size[0], frames.shape[2] / size[1])
-        frames = crop(frames, (max(1, round(size[0] * factor)), max(1, round(size[1] * factor))))
-    return frames if mode == "patch" else resize(frames, size)
+    return frames if mode == "patch" else resize(frames[:, *kept(frames.shape[1:3], size, mode)], size)
+
+
+def kept(whole: Size, size: Size, mode: str) -> Window:
+    """The rows and columns that `fit` keeps: under `crop` the largest middle part of the shape of `size`, else all."""
+    if mode != "crop":
+        return WHOLE
+    factor = min(whole[0] / size[0], whole[1] / size[1])
+    return window(whole, (max(1, round(size[0] * factor)), max(1, round(size[1] * factor))), (0.5, 0.5))
 
 
 def with_channels(frames: np.ndarray, channels: int, *, name: object, picture: bool = True) -> np.ndarray:

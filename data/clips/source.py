@@ -16,6 +16,7 @@ from foreframe.data.corpus import SPLITS, Corpus, Excerpt, Window, check_frame
 from foreframe.data.inventory import Inventory
 from foreframe.data.io.cache import digest, tidy
 from foreframe.data.io.progress import reporting
+from foreframe.data.io.timeline import as_text
 from foreframe.data.options import MAX_SIDE, DataOptions
 from foreframe.data.survey import reader, recognise
 from foreframe.utils.clip import Clip, Layout, Tensor
@@ -161,6 +162,11 @@ class Source:
     def clips(self, windows: Windows, numbers: Sequence[int]) -> Clip:
         """The windows with these numbers as a batch [B,T,H,W,C] in the data's units, without augmentation."""
         return self._batch(self._excerpt(*windows[number]) for number in numbers)
+
+    def times(self, windows: Windows, number: int) -> list[str]:
+        """The date and time of each frame of a window; none unless the data has maps with dates."""
+        coordinates = self._excerpt(*windows[number]).coordinates if self.layout.kind == "field" else None
+        return as_text(coordinates["time"], self.corpus.grid.get("calendar")) if coordinates else []
 
     def _excerpt(
         self, segment: np.void, times: np.ndarray, sequence: int | None = None, window: Window | None = None

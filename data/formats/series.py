@@ -1,6 +1,7 @@
 """Low-dimensional series: CSV files with a row for each time step, or arrays [N,T,D]."""
 
 import csv
+import dataclasses
 import functools
 import io
 import json
@@ -38,7 +39,7 @@ def read(options: DataOptions) -> Corpus:
     files = files or survey.require(".*" if survey.path.is_file() else _TABLE, "CSV files or arrays", None)
     if options.conditioning:
         raise UserError("--conditioning goes with arrays. Save the series as an array [N,T,D] too.")
-    recipe = ["rows", options.columns, options.time_column, options.group_columns, options.missing]
+    recipe = ["rows and times", options.columns, options.time_column, options.group_columns, options.missing]
     splits, parts, tables = survey.splits(files), [], []
     entries = progress.in_parallel(
         lambda p: Entry([p], recipe, functools.partial(_convert, p, options), options), files
@@ -49,10 +50,14 @@ def read(options: DataOptions) -> Corpus:
         if sorted(facts["labels"]) != sorted(labels):
             raise UserError(f"{path} has the columns {facts['labels']}, unlike {files[0].name}. Try --columns.")
         columns = slice(None) if facts["labels"] == labels else [facts["labels"].index(label) for label in labels]
-        read_rows = functools.partial(_read, entry.array("values.npy"), np.cumsum([0, *lengths]), columns)
+        starts = np.cumsum([0, *lengths])
+        read_rows = functools.partial(_read, entry.array("values.npy"), starts, columns)
         broken = len(set(facts["records"])) < len(lengths)
         groups = {number: f"{name} {record}" for number, record in enumerate(facts["records"])} if broken else {}
-        parts.append(Part(name, lengths, read_rows, splits[path], groups=groups, continuous=broken))
+        part = Part(name, lengths, read_rows, splits[path], groups=groups, continuous=broken)
+        clock = functools.partial(_times, entry.array("times.npy"), starts) if facts["timed"] else None
+        titles = [record.rpartition(" ")[0] for record in facts["records"]]
+        parts.append(dataclasses.replace(part, clock=clock, titles=titles))
     unused = tables[0]["unused"]
     notes = [f"Columns {', '.join(labels)} (--columns)" + (f"; left out {', '.join(unused)}." if unused else ".")]
     if holes := sum(len(table["lengths"]) - len(set(table["records"])) for table in tables):
@@ -65,6 +70,7 @@ def read(options: DataOptions) -> Corpus:
         labels=labels,
         notes=notes + encodings.undeclared_code(low, high, name=options.data),
         details=tables[0]["details"],
+        grid={"calendar": "standard"} if tables[0]["dated"] else {},
         doubts=[doubt for table in tables for doubt in table["doubts"]],
         corrections=["rows follow their time and group columns"] if any(table["moved"] for table in tables) else [],
     )
@@ -88,12 +94,16 @@ def _convert(path: Path, options: DataOptions, folder: Path) -> None:
     assert table.order
     values = encodings.without(table.values, [] if options.missing is None else [options.missing])
     np.save(folder / "values.npy", values)
+    if table.order.times is not None:
+        np.save(folder / "times.npy", table.order.times[np.concatenate(table.order.sequences)])
     extent = extent_in([values])
     facts = {
         "labels": table.labels,
         "unused": table.unused,
         "lengths": table.lengths,
         "records": table.order.records,
+        "timed": table.order.times is not None,
+        "dated": table.order.dated,
         "details": table.order.details,
         "doubts": table.order.doubts[:1],
         "moved": table.order.changed or table.summaries > 0,
@@ -105,3 +115,7 @@ def _convert(path: Path, options: DataOptions, folder: Path) -> None:
 
 def _read(values: MappedArray, starts: np.ndarray, columns: Any, sequence: int, times: np.ndarray) -> Excerpt:
     return Excerpt(values[starts[sequence] + times][:, None, None, columns])
+
+
+def _times(times: MappedArray, starts: np.ndarray, sequence: int) -> np.ndarray:
+    return times[starts[sequence] : starts[sequence + 1]]

@@ -2,8 +2,10 @@
 
 import io
 import itertools
+import re
 import warnings
 from collections.abc import Iterator, Sequence
+from fractions import Fraction
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
@@ -23,6 +25,8 @@ VIDEO = r".*\.(avi|mp4|m4v|mov|mkv|webm|mpe?g|wmv|flv|ogv|3gp|(m2?)?ts|mxf|gif|y
 IMAGE = r".*\.(png|jpe?g|bmp|tiff?|webp|p[gp]m)"
 _AS_SAVED = cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR
 _THREADED_BYTES = 2**20  # For a smaller video, starting the decoder's threads costs more than they save.
+# Given a stream and no protocols, a playlist in disguise cannot make FFmpeg open anything else.
+_NO_PROTOCOLS = {"protocol_whitelist": ""}
 
 
 def video_frames(path: Path) -> Iterator[np.ndarray]:
@@ -40,14 +44,23 @@ def video_frames(path: Path) -> Iterator[np.ndarray]:
             raise UserError(f"{path} is truncated: it ends before its container does.")
         file.seek(0)
         try:
-            # Given a stream and no protocols, a playlist in disguise cannot make FFmpeg open anything else.
-            with av.open(file, "r", metadata_errors="replace", options={"protocol_whitelist": ""}) as container:
+            with av.open(file, "r", metadata_errors="replace", options=_NO_PROTOCOLS) as container:
                 stream = container.streams.video[0]
                 check_frame(path, stream.height or 1, stream.width or 1)
                 stream.thread_type, stream.thread_count = "AUTO", 0 if size > _THREADED_BYTES else 1
                 yield from _upright(_decoded(container.demux(stream), path))
         except (av.FFmpegError, IndexError, AttributeError):
             raise UserError(f"{path} is corrupt, or holds no video that FFmpeg can decode.") from None
+
+
+def frame_rate(path: Path) -> Fraction | None:
+    """Frames a second of a video that `video_frames` has read; None for any other file."""
+    import av
+
+    if not re.fullmatch(VIDEO, path.name, re.IGNORECASE | re.DOTALL):
+        return None
+    with path.open("rb") as file, av.open(file, "r", metadata_errors="replace", options=_NO_PROTOCOLS) as container:
+        return container.streams.video[0].average_rate or container.streams.video[0].guessed_rate
 
 
 def _decoded(packets: Iterator[Any], path: Path) -> Iterator[Any]:

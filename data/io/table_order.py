@@ -31,6 +31,8 @@ class Order(NamedTuple):
     used: list[str]  # The columns that gave the time and the groups.
     details: list[str]
     doubts: list[str]
+    times: np.ndarray | None = None  # Of every row.
+    dated: bool = False  # Whether those are seconds since 1970.
 
     @property
     def changed(self) -> bool:
@@ -69,6 +71,7 @@ def order_rows(
         step = timeline.describe_step(timeline.usual_step(times)) if clock.dated else f"{timeline.usual_step(times):g}"
         uneven = ", but so uneven that each row counts as one" if len(doubts) == 0 and timeline.is_uneven(times) else ""
         details.append(f"Time step: {step}{uneven}, by {', '.join(clock.columns)} (--time_column)")
+        return order._replace(times=clock.times, dated=clock.dated)
     return order
 
 

@@ -56,16 +56,32 @@ def describe_step(seconds: float) -> str:
     return f"{seconds / size:.4g} {name}{'' if seconds == size else 's'}"
 
 
+def as_text(times: np.ndarray, calendar: str | None) -> list[str]:
+    """Such as `2020-10-31 04:10`, from datetime64 or from seconds since `EPOCH`. Plain numbers give nothing."""
+    if times.dtype.kind == "M":
+        texts = np.datetime_as_string(times, "s").tolist()
+    elif calendar:
+        import cftime
+
+        texts = [date.isoformat(timespec="seconds") for date in cftime.num2date(times, EPOCH, calendar)]
+    else:
+        return []
+    return [text.replace("T", " ").removesuffix(":00") for text in texts]
+
+
 def following(times: np.ndarray, count: int, calendar: str | None = None) -> np.ndarray:
     """The `count` times after these, at their pace.
 
     With a CF `calendar`, times are seconds since `EPOCH`, and the result is datetime64 or, where that cannot hold
-    the calendar, ISO text. Monthly and yearly steps keep their day of the month.
+    the calendar, ISO text. Monthly and yearly steps keep their day of the month, and working days skip weekends.
     """
     leads = np.arange(1, count + 1)
     later = times[-1] + (times[-1] - times[-2]) * leads
     if calendar is None:
         return later
+    days = (times // _DAY).astype("int64").astype("datetime64[D]")
+    if len(times) > 5 and usual_step(times) == _DAY and np.is_busday(days).all():
+        return np.busday_offset(days[-1], leads) + np.timedelta64(int(times[-1] % _DAY), "s")
     import cftime
 
     before, last = cftime.num2date(times[-2:], EPOCH, calendar)

@@ -58,6 +58,7 @@ class Decoded(NamedTuple):
             video.group or video.name,
             video.ranges,
             original=self.original,
+            file=video.files[0],
         )
 
 

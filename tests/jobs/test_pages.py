@@ -1,15 +1,18 @@
 """The pages in a real browser, opened as files."""
 
+import dataclasses
 import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
-from foreframe.reports import pages
+from foreframe.reports import gallery, pages
+from foreframe.runs.cases import Case
 from foreframe.runs.folder import Config
+from tests.making import metrics, noise
 
 HOSTILE = "<img src=x onerror=alert(1)> & 雨 #{{7*7}}"
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
@@ -30,7 +33,7 @@ def visit():
         def go(path):
             page.goto(path.absolute().as_uri())
             page.wait_for_function(
-                "document.querySelector('#samples canvas').getContext('2d').getImageData(0, 0, 1, 1).data[3]"
+                "document.querySelector('#samples .tiles canvas').getContext('2d').getImageData(0, 0, 1, 1).data[3]"
             )
             return page
 
@@ -46,11 +49,11 @@ def test_a_copied_run_plays_every_step_and_its_name_stays_text(visit, trained, t
     page = visit(run / "index.html")
     page.locator("#samples .training").fill("0")
     page.wait_for_function(
-        "document.querySelector('#samples canvas').getContext('2d').getImageData(0, 0, 1, 1).data[3]"
+        "document.querySelector('#samples .tiles canvas').getContext('2d').getImageData(0, 0, 1, 1).data[3]"
     )
     page.locator("#samples .frame").fill("3")
 
-    drawn = np.array(page.locator("#samples td canvas").evaluate_all(PIXELS)).reshape(-1, 16, 4)[..., :3]
+    drawn = np.array(page.locator("#samples .tiles canvas").evaluate_all(PIXELS)).reshape(-1, 16, 4)[..., :3]
     np.testing.assert_array_equal(drawn, np.asarray(Image.open(run / "review" / "step-00000002.png"))[:, 48:])
     assert page.locator("h1").inner_text() == HOSTILE
     text = page.locator("body").inner_text()
@@ -59,7 +62,8 @@ def test_a_copied_run_plays_every_step_and_its_name_stays_text(visit, trained, t
         "step 2,",
         "smoothed target",
         "spread",
-        "worst:",
+        "worst: rank 6 of 6",
+        "lower is better",
         "optical flow",
         "Learning rate",
         "--kernel=",
@@ -77,7 +81,55 @@ def test_compare_shows_the_same_clips_and_the_settings_that_differ(cli, visit, t
     page = visit(Path("both.html"))
     page.locator("#samples .frame").fill("3")
 
-    assert page.locator("#samples th").all_inner_texts() == ["", "truth", "digits", HOSTILE]
-    truth, first, second = page.locator("#samples td canvas").evaluate_all(PIXELS)[:3]
+    assert page.locator("#samples figcaption").all_inner_texts()[:3] == ["truth", "digits", HOSTILE]
+    truth, first, second = page.locator("#samples .tiles canvas").evaluate_all(PIXELS)[:3]
     assert truth != first == second
-    assert page.locator("table").last.locator("td").all_inner_texts() == ["--reg_penalty", "1.0", "2.0"]
+    assert page.locator("table").last.locator("tr").last.inner_text().split() == ["--reg_penalty", "1.0", "2.0"]
+
+
+def test_curves_give_their_values_and_follow_the_chosen_step_and_sliders_speak(visit, trained):
+    page = visit(trained / "index.html")
+    page.locator("#samples .training").fill("1")
+    page.locator("#samples .frame").fill("2")
+    loss = page.locator("#curves figure").first
+
+    loss.locator(".u-over").hover(position={"x": 1, "y": 50})
+
+    expect(loss.locator(".u-value")).to_have_text(["1", f"{metrics(trained)[0]['loss']:.4g}"])
+    assert loss.locator(".uplot").get_attribute("data-step") == "4"
+    spoken = [slider.get_attribute("aria-valuetext") for slider in page.locator("#samples input").all()]
+    assert spoken == ["future +1", "step 4, validation clips"]
+
+
+def test_nothing_overflows_or_is_squeezed_with_large_maps_and_long_names(visit, trained, tmp_path):
+    run = shutil.copytree(trained, tmp_path / ("a_long_name_" * 12))
+    config = Config.read(run)
+    config = dataclasses.replace(config, layout=dataclasses.replace(config.layout, kind="field"), labels=["rain"])
+    maps = np.where(np.eye(700)[..., None], np.nan, noise(2, 700, 700, 1)).astype("float32")
+    case = Case("file_" * 40, maps, maps, maps[None], lambda: [f"2020-10-31 04:{ten}0" for ten in range(4)])
+    gallery.save_step(run, dataclasses.replace(config, grid={"units": ["mm"]}), 6, [case] * 2, caption="", smooth=None)
+    pages.write_page(run, config)
+    page = visit(run / "index.html")
+    page.locator("#samples .frame").fill("3")
+
+    for width in (360, 768, 1920):
+        page.set_viewport_size({"width": width, "height": 700})
+        page.wait_for_function(f"document.documentElement.scrollWidth <= {width}", timeout=5000)
+        boxes = page.locator("th[scope=row], .tiles figure, .clip").evaluate_all("all => all.map(e => e.offsetWidth)")
+        assert min(filter(None, boxes)) > 90
+        page.locator("#samples .tiles canvas").last.scroll_into_view_if_needed()
+        expect(page.locator("#samples .key").first).to_be_in_viewport()
+    assert all(words in page.locator("#samples").inner_text() for words in ("rain (mm)", "no data", "2020-10-31 04:30"))
+
+
+def test_reduced_motion_starts_paused_and_a_missing_picture_is_said_to_be(visit, trained, tmp_path):
+    run = shutil.copytree(trained, tmp_path / "run")
+    (run / "review" / "step-00000002.png").write_text("")
+    page = visit(run / "index.html")
+    page.emulate_media(reduced_motion="reduce")
+    page.reload()
+
+    page.locator("#samples .training").fill("0")
+
+    expect(page.locator("#samples .missing")).to_contain_text("review/step-00000002.png is missing")
+    assert page.locator("#samples button").inner_text() == "Play"

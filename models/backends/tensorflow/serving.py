@@ -11,6 +11,7 @@ from foreframe.models.forecast import Forecaster
 from foreframe.models.generators.base import Generator
 from foreframe.models.rollout import Carry, Rollout
 from foreframe.utils.clip import Clip, Tensor
+from foreframe.utils.scaling import with_gaps
 
 
 def save(
@@ -116,7 +117,9 @@ def _predict(
     futures = forecast(
         forecaster.generator, clip.apply(lambda part: tf.gather(part, rows[:, 0])), rows, horizon=horizon, seed=seed
     )
-    return tf.reshape(scaling.restore(futures, tf.experimental.numpy), (-1, samples, horizon, *frames.shape[2:]))
+    futures = tf.reshape(scaling.restore(futures, tf.experimental.numpy), (-1, samples, horizon, *frames.shape[2:]))
+    futures = scaling.floored(futures, frames, tf.experimental.numpy)
+    return with_gaps(futures, tf.cast(tf.math.is_finite(frames), tf.float32), tf.experimental.numpy)
 
 
 def _decode(images: Tensor, size: tuple[int, int], channels: int, *, crop: bool) -> Tensor:

@@ -1,0 +1,77 @@
+"""The scores of several runs on the same clips, as the rows of a paper's table."""
+
+import itertools
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from foreframe.evaluation.bootstrap import summarise
+from foreframe.evaluation.scoring import Result
+from foreframe.reports.text import BASELINES
+from foreframe.runs.settings import MAY_CHANGE
+from foreframe.runs.trained import Trained
+
+Values = Mapping[str, np.ndarray]  # Each score of one forecast, as `Bootstrap.resampled` gives it.
+
+
+def seed_groups(runs: Mapping[str, Trained]) -> dict[str, list[str]]:
+    """The names of the runs under the label of their row. Those that differ in their seed alone share one."""
+    groups: list[tuple[Any, dict[int, str]]] = []
+    for name, run in runs.items():
+        settings = {key: value for key, value in run.config.settings.flat().items() if key not in MAY_CHANGE}
+        seed, recipe = settings.pop("seed"), (settings, run.checkpoint.step, run.config.fingerprint)
+        members = next((found for other, found in groups if other == recipe and seed not in found), None)
+        if members is None:
+            groups.append((recipe, members := {}))
+        members[seed] = name
+    rows: dict[str, list[str]] = {}
+    for names in (list(members.values()) for _, members in groups):
+        label = f"{names[0]} (step {runs[names[0]].checkpoint.step})"
+        if len(names) > 1:
+            label = f"{_shared_start(names) or names[0]} ({len(names)} seeds)"
+        rows[f"{names[0]} ({len(names)} seeds)" if label in rows else label] = names
+    return rows
+
+
+def _shared_start(names: Sequence[str]) -> str:
+    """`2d` of `2d-seed1` and `2d-seed2`."""
+    shared = itertools.takewhile(lambda letters: len(set(letters)) == 1, zip(*names, strict=False))
+    return re.sub(r"[-_ /]*(seed)?[-_ /=]*$", "", "".join(letters[0] for letters in shared))
+
+
+def rows(groups: Mapping[str, Sequence[str]], results: Mapping[str, Result]) -> list[dict[str, Any]]:
+    """A row for each group and baseline, with its `name`, `runs` and `scores`.
+
+    A score has the mean over the row's runs, their `deviation`, and its paired `difference` from the first row's.
+    """
+    found = {label: [_of_model(results[name]) for name in names] for label, names in groups.items()}
+    resampled = next(iter(results.values())).resampled or {}
+    for name in (name for name in BASELINES if name in resampled):
+        # The CRPS of a single forecast is its absolute error.
+        found[BASELINES[name]] = [resampled[name] | {"crps": resampled[name]["mae_pixel"]}]
+    first, table = next(iter(found.values())), []
+    for label, members in found.items():
+        names = [name for name in first[0] if name in members[0]]
+        scores = {name: _cell(name, members, None if members is first else first) for name in names}
+        table.append({"name": label, "runs": list(groups.get(label, ())), "scores": scores})
+    return table
+
+
+def _of_model(result: Result) -> Values:
+    resampled = result.resampled or {}
+    distances = result.scores.get("video_distances", {}).get("forecast_against_real", {})
+    whole = {name: np.array([[value]]) for name, value in distances.items() if name != "clips" and value is not None}
+    return resampled["sample_mean"] | resampled.get("ensemble", {}) | whole
+
+
+def _cell(name: str, members: Sequence[Values], first: Sequence[Values] | None) -> dict[str, Any]:
+    values = np.stack([one[name] for one in members])
+    cell = summarise(values.mean(axis=0))
+    if len(members) > 1 and cell["value"] is not None:
+        cell["deviation"] = float(values[:, 0, 0].std(ddof=1))
+    if first:
+        difference = summarise(values.mean(axis=0) - np.mean([one[name] for one in first], axis=0))
+        cell["difference"] = {key: difference[key] for key in ("value", "interval")}
+    return cell

@@ -1,0 +1,77 @@
+"""Forecasts at the input's own size: the motion and change that were predicted, applied to its last frame.
+
+For each predicted frame, optical flow finds where its pixels came from in the small last frame. The full-size last
+frame is moved along that flow, and what the flow does not explain is enlarged and added. Where that remainder is
+large, the scene is new, and fine detail fades. So still parts keep every pixel, and the result shrinks back to about
+the forecast.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from foreframe.data.clips import framing
+
+_FLOW_SIDE = 192  # The longer side at which flow is estimated, if the forecast is smaller.
+_NEW_SCENE = 0.25  # A remainder of this many standard deviations of the last frame keeps 37% of the detail.
+
+
+class _Change(NamedTuple):
+    """From the last frame to a later one. Each part is [H,W,...]."""
+
+    flow: np.ndarray  # To where each pixel came from, as a share of the width and height.
+    remainder: np.ndarray
+    detail: np.ndarray  # The share of it that is kept.
+
+
+def enlarged(large: np.ndarray, small: np.ndarray, future: np.ndarray, *, stride: int = 1) -> Iterator[np.ndarray]:
+    """`stride` frames like `large` for each of `future` [T,h,w,C], which follows `small`. NaN marks missing cells."""
+    if large.shape == small.shape and stride == 1:
+        yield from future
+        return
+    gaps, fill = ~np.isfinite(large), float(np.nan_to_num(small).mean())
+    large, small, future = (np.nan_to_num(frames, nan=fill) for frames in (large, small, future))
+    size, before = large.shape[:2], None
+    fine = large - _resized(small, size)
+    for change in _changes(small, future):
+        before = before or _Change(0 * change.flow, 0 * change.remainder, np.ones_like(change.detail))
+        for share in np.arange(1, stride + 1, dtype="float32") / stride:
+            now = _Change(*(_resized(old + share * (new - old), size) for old, new in zip(before, change, strict=True)))
+            frame = _moved(large, now.flow) + now.remainder - (1 - now.detail) * _moved(fine, now.flow)
+            yield np.where(gaps, np.nan, frame)
+        before = change
+
+
+def _changes(last: np.ndarray, future: np.ndarray) -> Iterator[_Change]:
+    factor = max(1.0, _FLOW_SIDE / max(last.shape[:2]))
+    size = max(32, round(factor * last.shape[0])), max(32, round(factor * last.shape[1]))
+    low, span, deviation = last.min(), max(float(np.ptp(last)), 1e-6), max(float(last.std()), 1e-6)
+
+    def grey(frame: np.ndarray) -> np.ndarray:
+        return np.clip((frame.mean(axis=-1) - low) * (255 / span), 0, 255).astype("uint8")
+
+    estimator = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
+    estimator.setFinestScale(0)
+    last, pixels = _resized(last, size), np.zeros((*size, 2), "float32")
+    for frame in (_resized(frame, size) for frame in future):
+        # Each estimate starts from the one before, and so follows motion that has grown large.
+        pixels = estimator.calc(grey(frame), grey(last), pixels.copy())
+        flow = pixels / np.array(size[::-1], "float32")
+        remainder = frame - _moved(last, flow)
+        novelty = cv2.GaussianBlur(np.abs(remainder).mean(axis=-1), (0, 0), factor)[..., None] / deviation
+        yield _Change(flow, remainder, np.exp(-np.square(novelty / _NEW_SCENE)))
+
+
+def _resized(frame: np.ndarray, size: framing.Size) -> np.ndarray:
+    if size[0] < frame.shape[0] and size[1] < frame.shape[1]:
+        return framing.resize(frame[None], size)[0]
+    return cv2.resize(frame, size[::-1], interpolation=cv2.INTER_CUBIC).reshape(*size, -1)
+
+
+def _moved(frame: np.ndarray, flow: np.ndarray) -> np.ndarray:
+    height, width = frame.shape[:2]
+    rows, columns = np.indices((height, width), "float32")
+    sources = columns + width * flow[..., 0], rows + height * flow[..., 1]
+    return cv2.remap(frame, *sources, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE).reshape(frame.shape)
