@@ -33,7 +33,7 @@ CONVENTIONS = {
     "ssim_openstl": "The same with data range 2, as OpenSTL reports it. It is higher, and not comparable with ssim.",
     "sharpness": "Energy of the differences between neighbouring pixels, over the truth's. 1 is right.",
     "csi": "Hits over hits, misses and false alarms, for values at or above the threshold.",
-    "fss": "Fractions skill score: how well the shares of cells that reach the threshold agree in squares of that side.",
+    "fss": "Fractions skill score: how well the shares of cells that reach the threshold agree in squares that wide.",
     "brier": "Squared error of the share of samples at or above the threshold, against whether the truth is.",
     "lpips": "Perceptual distance of each frame, from the given network.",
     "sample_mean": "The mean of the samples' scores: what one sample is expected to score.",

@@ -118,7 +118,7 @@ def test_a_field_comes_back_with_its_names_times_projection_gaps_and_sign(cli, c
     axes = {"time": times, "y": ("y", -np.arange(32.0), {"units": "km"}), "x": ("x", np.arange(32.0), {"units": "km"})}
     variables = {"rain": (("time", "y", "x"), rain, {"units": "mm", "grid_mapping": "proj"})}
     xarray.Dataset(variables | {"proj": ((), 0, {"grid_mapping_name": "mercator"})}, axes).to_netcdf("in.nc")
-    cli(*TINY, "--data=in.nc", "--objective=mse", "--steps=1", "--run=run")
+    cli(*TINY, "--data=in.nc", "--fit=resize", "--objective=mse", "--steps=1", "--run=run")
     command = ["predict", "--run=run", "--input=in.nc", "--samples=3", "--thresholds=20", "--quantiles=0.5"]
 
     for output in ("o.nc", "o.npy", "o.csv", "o.png"):
