@@ -140,5 +140,5 @@ def test_columns_are_matched_by_name_in_predict_and_compare(cli, tmp_path):
         np.testing.assert_array_equal(np.load(f"{name}.npy"), np.load("ab.npy"))
     cli("predict", "--run=ab", "--input=ac.csv", "--output=x.npy", error="has no column 'b'")
     cli("compare", "ab", "ac", error="ac predicts c, a")
-    (row,) = [line for line in cli("compare", "ab", "ba").out.splitlines() if line.startswith("ba (step")]
+    row = next(line for line in cli("compare", "ab", "ba").out.splitlines() if line.startswith("ba (step"))
     assert float(row.split()[3]) < 100

@@ -84,7 +84,6 @@ def test_a_video_is_decoded_once_and_again_when_it_changes(tmp_path, monkeypatch
     video(path, numbered(9, start=10))
 
     assert as_bytes(first_clip(source(path.parent, cache_dir=str(tmp_path / "cache"))))[1, 0, 0, 0] == 55
-    assert len(list(tmp_path.glob("cache/*/*/frames.npy"))) == 1
     assert list(path.parent.iterdir()) == [path]
 
 

@@ -34,7 +34,8 @@ def test_a_field_with_gaps_trains_on_patches_and_predicts_whole_maps_in_its_own_
     assert scores["model"]["sample_mean"]["mae_pixel"]["value"] < 6
     assert scores["baselines"]["last_frame"]["csi_280"]["value"] == 1
     assert future.shape == (1, 4, 2, 20, 30, 1)
-    assert future.max() > 330
+    assert np.nanmax(future) > 330
+    assert np.isnan(future).sum() == np.isnan(future[..., :5, :5, :]).sum() == 4 * 2 * 25
     np.testing.assert_allclose(np.load("out.quantiles.npy")[0], np.quantile(future[0], [0.25, 1], axis=0), rtol=1e-5)
     np.testing.assert_allclose(
         exported(cli, "run", "--height=20", "--width=30", context=field[None, 1:3] + 50), future[:, :1], rtol=1e-4
