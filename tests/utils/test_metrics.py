@@ -5,6 +5,7 @@ from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 
 from foreframe.evaluation.baselines import baselines
 from foreframe.evaluation.bootstrap import Bootstrap
+from foreframe.evaluation.diagnostics import Diagnostics
 from foreframe.evaluation.distances import FeatureDistances, frechet_distance, kernel_distance
 from foreframe.evaluation.metrics import Truth
 
@@ -128,3 +129,33 @@ def test_streamed_distances_match_those_of_whole_arrays():
 
 def test_kernel_distance_of_two_points():
     assert kernel_distance(np.ones((5, 1)), np.full((5, 1), 2.0)) == 2**3 + 5**3 - 2 * 3**3
+
+
+def test_scores_of_chances_agree_with_pysteps():
+    """The figures are those of `fss`, `rankhist`, `reldiag` and `rapsd` in pysteps 1.21.5."""
+    fields = ndimage.gaussian_filter(draw(5, 1, 16, 16, 1), (0, 0, 1, 1, 0))
+    fields = (fields + fields[:1]) / 2
+    real, samples = 2 * fields[0] - 0.5, fields[1:]
+    truth, diagnostics = (
+        Truth(real, data_range=1, picture=False, thresholds=[0.5], scales=[1, 4, 5]),
+        Diagnostics([0.5]),
+    )
+
+    diagnostics.add(samples, real)
+
+    found, scores = diagnostics.summary(), truth.score(samples[0])
+    assert [value(scores[f"fss_0.5_{side}"]) for side in (1, 4, 5)] == pytest.approx([0.753799, 0.919007, 0.942538])
+    assert found["rank_histogram"] == pytest.approx([0.28515625, 0.08984375, 0.08203125, 0.10546875, 0.4375])
+    assert found["reliability"]["0.5"]["observed"] == pytest.approx([0.04, 0.1860465, 0.4727273, 0.8181818, 1])
+    assert found["power_spectrum"]["truth"][::3] == pytest.approx([75.3311686, 0.08473215, 0.01027916])
+    chances = (samples >= 0.5).mean(axis=0)
+    assert value(truth.brier(samples)["brier_0.5"]) == pytest.approx(np.mean((chances - (real >= 0.5)) ** 2))
+
+
+def test_the_rank_histogram_shares_ties_and_leaves_out_dry_and_missing_cells():
+    samples, real = np.float32([[0, 0, 0], [0, 2, 0]]), np.float32([0, 0, np.nan])
+    diagnostics = Diagnostics([])
+
+    diagnostics.add(samples.reshape(2, 1, 1, 3, 1), real.reshape(1, 1, 3, 1))
+
+    assert diagnostics.summary() == {"rank_histogram": [0.5, 0.5, 0]}
