@@ -1,3 +1,4 @@
+import gc
 import os
 import tempfile
 from pathlib import Path
@@ -13,7 +14,12 @@ hypothesis.settings.register_profile("quick", max_examples=25, derandomize=True,
 hypothesis.settings.load_profile("quick")
 _cache = tempfile.TemporaryDirectory()
 os.environ["FOREFRAME_CACHE"] = _cache.name
+# Most of the tests' time goes into building programs that run a few times. Optimising them costs more than it saves,
+# and so does searching TensorFlow's own objects for garbage.
+os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0"
 backends.start("tensorflow")
+gc.freeze()
+gc.set_threshold(50_000)
 
 
 class Outcome(NamedTuple):

@@ -18,7 +18,8 @@ from foreframe.data.clips.source import Source
 from foreframe.data.options import DataOptions
 
 SMALL = ["--context=2", "--horizon=2", "--batch_size=4", "--g_filter_size=2"]
-TINY = [*SMALL, "--model=warp", "--height=16", "--width=16", "--d_filter_size=2", "--sinkhorn_l=10", "--warmup=2"]
+TINY = [*SMALL, "--height=16", "--width=16", "--d_filter_size=2", "--sinkhorn_l=10", "--warmup=2"]
+TINY += ["--model=patch_lstm"]  # Of the generators for pictures, it is traced soonest.
 
 
 def source(path, **options):
@@ -92,8 +93,6 @@ def on_jax(script, *arguments, **options):
     """Runs Python code on JAX, in a process that cannot import TensorFlow, and returns what it prints."""
     start = "import sys; sys.modules['tensorflow'] = sys.modules['tensorflow_probability'] = None\n"
     variables = os.environ | {"KERAS_BACKEND": "jax", "JAX_PLATFORMS": "cpu", "PYTHONPATH": str(Path(MAIN[1]).parent)}
-    # The tests' programs are run once, so that optimising them would take longer than it saves.
-    variables["XLA_FLAGS"] = "--xla_backend_optimization_level=0"
     command = [sys.executable, "-c", start + textwrap.dedent(script), *map(str, arguments)]
     done = subprocess.run(command, env=variables, capture_output=True, text=True, **options)
     assert done.returncode == 0, done.stdout + done.stderr

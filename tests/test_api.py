@@ -115,7 +115,7 @@ def test_a_mistake_raises_an_error_that_names_it(run, call, cause):
 def test_a_run_imports_no_code_that_the_user_does_not_name(cli, trained):
     Path("planted.py").write_text(
         "open('imported', 'w').close()\n"
-        "from foreframe.models.generators.warp import Warp as Net\n"
+        "from foreframe.models.generators.patch_lstm import PatchLSTM as Net\n"
         "from foreframe.models.objectives import SquaredError as Error"
     )
     np.save("a.npy", CLIPS)
@@ -172,5 +172,6 @@ assert foreframe.main.__file__.startswith({str(site)!r}) and main.OWNER == model
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, env=os.environ | {"PYTHONPATH": str(site)}, check=True)
 
     assert {path.name.split("-")[0] for path in site.iterdir()} == {"foreframe"}
-    assert (site / "foreframe" / "reports" / "templates" / "run.html").exists()
+    for name in ("run.html", "uplot/uPlot.iife.min.js", "uplot/LICENSE"):
+        assert (site / "foreframe" / "reports" / "templates" / name).exists()
     assert np.load(tmp_path / "out.npy").shape == (12, 1, 2, 16, 16, 1)

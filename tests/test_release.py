@@ -24,7 +24,10 @@ on_tensorflow = functools.cache(replay.next_steps)
 
 
 def check(pinned, model, forecast, metrics):
-    np.testing.assert_allclose(forecast, np.load(pinned / f"{model}-forecast.npy"), rtol=1e-4, atol=1e-4)
+    # The release made up values for cells that the context never covered.
+    unseen = np.isnan(np.load(pinned / f"{model}-context.npy")).all(axis=-4)
+    expected = np.where(unseen, np.nan, np.load(pinned / f"{model}-forecast.npy"))
+    np.testing.assert_allclose(forecast, expected, rtol=1e-4, atol=1e-4)
     for found, stored in zip(metrics, json.loads((pinned / f"{model}-next.json").read_text()), strict=True):
         assert stored.keys() - found.keys() <= {"step", "seconds", "validation_mse"}
         assert found == pytest.approx({name: stored[name] for name in found}, rel=1e-3, abs=1e-5)
@@ -67,12 +70,13 @@ def as_the_release_stored_it(run):
         del stored[name]
     del stored["facts"]["grid"], stored["facts"]["reading"]
     (run / "config.json").write_text(json.dumps(stored))
+    (run / "data.json").unlink()
 
 
 def test_a_released_run_keeps_its_units_and_is_told_of_a_corrected_reading(cli, tmp_path):
     with h5py.File("a.h5", "w") as file:
         file["frames"] = 1000 + noise(24, 8, 8, 1).astype("int16")
-    cli("--data=a.h5", "--run=run", *SMALL, "--model=simvp", "--steps=1")
+    cli("--data=a.h5", "--run=run", *SMALL, "--model=patch_lstm", "--steps=1")
     cli("predict", "--run=run", "--input=a.h5", "--output=before.npy")
     as_the_release_stored_it(tmp_path / "run")
     # The release ignored both of these.
@@ -89,7 +93,7 @@ def test_a_released_run_keeps_its_units_and_is_told_of_a_corrected_reading(cli, 
 
 def test_a_released_run_on_video_is_not_split_at_cuts(cli, tmp_path):
     video(tmp_path / "a.avi", np.concatenate([numbered(20), 255 - numbered(20)]))
-    before = cli("--data=a.avi", "--run=run", *SMALL, "--model=simvp", "--steps=1", "--nosplit_cuts").out
+    before = cli("--data=a.avi", "--run=run", *SMALL, "--model=patch_lstm", "--steps=1", "--nosplit_cuts").out
     as_the_release_stored_it(tmp_path / "run")
 
     after = cli("--run=run", "--steps=2").out

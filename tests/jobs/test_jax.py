@@ -21,6 +21,7 @@ COMMANDS = """
 """
 
 
+@pytest.mark.slow
 def test_a_run_moves_from_two_jax_devices_to_tensorflow_and_back_and_exports(cli):
     np.save("a.npy", making.noise(20, 4, 8, 8, 1))
     cli(*RUN, "--run=tensorflow", "--steps=2")

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import foreframe
 import main
@@ -25,6 +26,12 @@ from tests.making import SMALL, metrics, newest, noise
 
 SERIES = ["--dataset=ar1", *SMALL, "--objective=mse", "--warmup=0", "--lr=0.01", "--log_every=1"]
 RUN = Path("run")
+
+
+@pytest.fixture(autouse=True)
+def no_plots(monkeypatch):
+    """They would take most of these tests' time."""
+    monkeypatch.setattr("foreframe.reports.gallery.plot_series", lambda *_, **__: Image.new("RGB", (1, 1)))
 
 
 def stored():

@@ -186,7 +186,7 @@ def test_a_run_without_checkpoints_begins_again_with_its_settings_and_without_it
     shutil.rmtree(run / "checkpoints")
     monkeypatch.setattr("foreframe.models.learner.Learner.launch", update)
 
-    assert "warp under cot" in cli(f"--run={run}", error="Out of memory").out
+    assert "patch_lstm under cot" in cli(f"--run={run}", error="Out of memory").out
     assert [*run.glob("evaluation.json"), *run.glob("images/*"), *run.glob("review/*")] == []
 
 

@@ -14,7 +14,7 @@ from foreframe.training import workers
 from foreframe.utils.errors import UserError
 from tests.making import TINY, metrics, newest, start
 
-RUN = [*TINY, "--log_every=1", "--model=patch_lstm", "--mixed_sinkhorn", "--objective=cot+mse", "--clip_norm=1"]
+RUN = [*TINY, "--log_every=1", "--mixed_sinkhorn", "--objective=cot+mse", "--clip_norm=1"]
 
 
 @pytest.fixture
@@ -83,6 +83,7 @@ def test_when_one_worker_dies_the_other_exits_and_leaves_a_checkpoint(launch, tm
     assert newest(tmp_path).stem >= "step-00000002"
 
 
+@pytest.mark.slow
 def test_an_error_of_the_chief_gives_every_worker_its_status(launch, tmp_path):
     with locked(tmp_path):
         processes = launch(f"--run={tmp_path}")
