@@ -44,10 +44,11 @@ def verdicts(scores: Scores) -> list[str]:
         for verb in ("loses to", "ties with"):
             if found := [words for words in outcomes if outcomes[words] == verb]:
                 overall.append(f"The model {verb} {rival} in {', '.join(found)}.")
-        words, (ours, other, key) = next(iter(held.items()))
-        pairs = enumerate(zip(ours["by_lead"], other["by_lead"], strict=True), 1)
-        if (leads := [lead for lead, pair in pairs if _outcome(*pair, key) == "loses to"]) and scores["horizon"] > 1:
-            by_lead.append(f"In {words} it is behind {rival} at lead {_spans(leads)}.")
+        for words, (ours, other, key) in held.items():
+            pairs = enumerate(zip(ours["by_lead"], other["by_lead"], strict=True), 1)
+            leads = [lead for lead, pair in pairs if _outcome(*pair, key) == "loses to"]
+            if leads and scores["horizon"] > 1 and (is_ensemble(scores) or key == "mse"):
+                by_lead.append(f"In {words} it is behind {rival} at lead {_spans(leads)}.")
     if not overall and scores["baselines"]:
         judged = f", as an ensemble: in {' and '.join(contests)}" if is_ensemble(scores) else ""
         overall = [f"The model beats every baseline{judged}."]

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+import pytest
 import tensorflow as tf
 from PIL import Image
 
@@ -20,6 +21,11 @@ from foreframe.data.options import DataOptions
 SMALL = ["--context=2", "--horizon=2", "--batch_size=4", "--g_filter_size=2"]
 TINY = [*SMALL, "--height=16", "--width=16", "--d_filter_size=2", "--sinkhorn_l=10", "--warmup=2"]
 TINY += ["--model=patch_lstm"]  # Of the generators for pictures, it is traced soonest.
+
+
+def slow_but(names, *quick):
+    """Parameters of a test, of which the plain command runs only the `quick` ones."""
+    return [name if name in quick else pytest.param(name, marks=pytest.mark.slow) for name in names]
 
 
 def source(path, **options):

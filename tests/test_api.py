@@ -153,6 +153,7 @@ def test_the_command_line_takes_and_lists_a_generators_own_flags(cli):
     cli("--model=warp", "--depth=3", error="depth")
 
 
+@pytest.mark.slow
 def test_a_wheel_holds_foreframe_alone_and_works_beside_a_users_own_packages(trained, tmp_path, monkeypatch):
     monkeypatch.chdir(ROOT)
     shutil.unpack_archive(tmp_path / build_sdist(str(tmp_path)), tmp_path / "source", filter="data")

@@ -27,6 +27,7 @@ def example(capsys, tmp_path, monkeypatch):
     return run
 
 
+@pytest.mark.slow
 def test_arrays(example):
     said = example("arrays")
 

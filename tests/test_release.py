@@ -12,7 +12,7 @@ import pytest
 
 import main
 from tests import replay
-from tests.making import SMALL, noise, numbered, on_jax, video
+from tests.making import SMALL, noise, numbered, on_jax, slow_but, video
 
 
 @pytest.fixture(scope="module")
@@ -33,7 +33,7 @@ def check(pinned, model, forecast, metrics):
         assert found == pytest.approx({name: stored[name] for name in found}, rel=1e-3, abs=1e-5)
 
 
-@pytest.mark.parametrize("model", replay.MODELS)
+@pytest.mark.parametrize("model", slow_but(replay.MODELS, "warp", "series_lstm"))
 def test_a_released_run_gives_its_forecast_and_its_next_losses(pinned, model):
     check(pinned, model, replay.forecast(pinned, model), on_tensorflow(pinned, model)[0])
 

@@ -224,7 +224,7 @@ def test_a_run_keeps_its_grid_and_dates_its_forecast(cli, tmp_path):
     data.to_netcdf("celsius.nc")
 
     out = cli(
-        "--data=a.nc", "--run=run", "--context=2", "--horizon=2", "--steps=1", "--model=simvp", "--g_filter_size=2"
+        "--data=a.nc", "--run=run", "--context=2", "--horizon=2", "--steps=1", "--model=patch_lstm", "--g_filter_size=2"
     )
     cli("predict", "--run=run", "--input=more.nc", "--output=next.npy")
 

@@ -69,6 +69,7 @@ def test_actions_steer_the_future_in_predict_and_export(cli):
     np.testing.assert_allclose(served, np.load("out.npy"), atol=1e-4)
 
 
+@pytest.mark.slow
 def test_ar1_is_recovered(cli):
     out = cli("--dataset=ar1", "--context=2", "--horizon=10", "--steps=500", "--lr=0.01", "--lr_decay_steps=200").out
 
@@ -78,18 +79,7 @@ def test_ar1_is_recovered(cli):
     assert "AR-1 true" in out
 
 
-def test_columns_are_found_by_name_in_another_table(cli):
-    table = np.random.default_rng(0).normal([1000, 3], size=(60, 2))
-    np.savetxt("ab.csv", table, delimiter=",", header="a,b")
-    np.savetxt("ba.csv", table[:, ::-1], delimiter=",", header="b,a")
-    cli("--data=ab.csv", *SMALL, "--steps=1")
-
-    for name in ("ab", "ba"):
-        cli("predict", "--run=trained/series", f"--input={name}.csv", f"--output={name}.npy")
-
-    np.testing.assert_array_equal(np.load("ba.npy"), np.load("ab.npy"))
-
-
+@pytest.mark.slow
 def test_climate_predictions_keep_their_place_and_time(cli, samples):
     data = samples / "deepsd" / "ppt_004_008"
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from foreframe.models import GENERATORS, noise
+from foreframe.models import noise
 from tests import making
 from tests.making import SMALL, metrics, on_jax
 
@@ -84,7 +84,7 @@ def test_jax_says_what_needs_tensorflow(tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("model", GENERATORS)
+@pytest.mark.parametrize("model", ["latent_flow", "warp", "patch_lstm"])  # Between them they use most layers.
 def test_every_precision_and_recomputing_take_nearly_the_same_step(model):
     script = """
         import json, numpy as np

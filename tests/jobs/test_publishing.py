@@ -52,6 +52,16 @@ def test_one_clip_has_no_interval_equal_scores_tie_and_lost_leads_are_named():
     assert "In MSE it is behind the last-frame forecast at lead +1 to +2, +4." in text.findings(partly)
 
 
+def test_an_ensemble_is_told_the_leads_at_which_its_mean_loses():
+    past = CLIPS[:, :1] / 255
+    truth = np.concatenate([past, 1 - past], axis=1)
+    samples = truth[:, None] + np.random.default_rng(0).normal(0, 0.1, (12, 4, 2, 16, 16, 1))
+
+    said = text.findings(foreframe.score(truth, samples.clip(0, 1), context=past))
+
+    assert "In the MSE of its mean it is behind the last-frame forecast at lead +1." in said
+
+
 def variant(trained, name, shift, **settings):
     """A copy of the run with other settings, whose weights are all moved by `shift`."""
     folder = Path(shutil.copytree(trained, name))

@@ -64,6 +64,7 @@ def test_a_finished_run_says_how_it_did_and_trains_no_further(cli, run, trained)
     assert (run / "evaluation.json").read_text() == scores
 
 
+@pytest.mark.slow
 def test_killed_stopped_damaged_and_extended_it_ends_like_an_unbroken_run(cli, trained, tmp_path):
     run = tmp_path / "run"
     process = start(*SAME, "--steps=1000", f"--run={run}")
@@ -248,6 +249,7 @@ def test_fine_tuning_starts_from_the_other_runs_weights(cli, trained):
     cli("--run=trained/arrays", "--steps=2", error="no longer holds")
 
 
+@pytest.mark.slow
 def test_a_run_of_format_version_1_still_predicts_and_resumes(cli):
     fixtures = Path(__file__).parent.parent / "fixtures"
     shutil.copytree(fixtures / "run-v1", "old")

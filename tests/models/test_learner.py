@@ -17,6 +17,7 @@ from foreframe.runs.presets import PRESETS
 from foreframe.runs.settings import Settings
 from foreframe.utils import KernelSmoothing
 from foreframe.utils.clip import Clip, Layout
+from tests.making import slow_but
 
 LAYOUT = Layout(context=2, horizon=2, height=16, width=16, channels=1)
 FRAMES = np.random.default_rng(0).random((4, 4, 16, 16, 1), "float32")
@@ -31,6 +32,7 @@ def state(trained):
     return {name: variable.numpy() for name, variable in trained.state.items()}
 
 
+@pytest.mark.slow
 def test_the_published_step_has_the_losses_and_gradients_of_the_plain_one():
     ours = learner(**PRESETS["kccot"] | {"z_channels": 4, "kernel": "3d", "sigma_decay_rate": 1.0, "warmup": 0})
     theirs = plain.Trainer((16, 16, 1), context=2, sigma=5.0, unit=2, noise=4)
@@ -164,7 +166,7 @@ def test_real_and_generated_clips_are_both_smoothed():
     assert loss == pytest.approx(np.square(KernelSmoothing()(copied - FRAMES, 2.0))[:, 2:].sum() / 8, rel=1e-4)
 
 
-@pytest.mark.parametrize("model", ["latent_flow", "warp", "sprites", "simvp", "patch_lstm"])
+@pytest.mark.parametrize("model", slow_but(["latent_flow", "warp", "sprites", "simvp", "patch_lstm"], "latent_flow"))
 def test_missing_cells_reach_no_loss_or_gradient(model):
     trained = learner(
         dataclasses.replace(LAYOUT, masked=True),

@@ -17,6 +17,7 @@ from foreframe.models.rollout import Rollout, build_generator
 from foreframe.runs.presets import PRESETS
 from foreframe.utils.clip import Clip, Layout
 from foreframe.utils.scaling import Scaling
+from tests.making import slow_but
 
 LAYOUT = Layout(context=3, horizon=3, height=11, width=18, channels=2)
 
@@ -114,7 +115,7 @@ def test_one_set_of_weights_fits_frames_of_any_size(name, height, width):
     assert 0 <= np.min(frames) < np.max(frames) <= 1
 
 
-@pytest.mark.parametrize("name", GENERATORS)
+@pytest.mark.parametrize("name", slow_but(GENERATORS, "latent_flow", "patch_lstm"))
 def test_every_generator_exports_with_its_stride(name, tmp_path):
     forecaster, frames = Forecaster(stirred(name), Scaling()), draw(2, 6, 11, 18, 2)
     counts = {"horizon": 7, "samples": 2, "seed": 3}
@@ -190,6 +191,7 @@ def test_block_matching_finds_a_shift():
     np.testing.assert_allclose(found[0, 4, 4], [2, -3, 1], atol=0.01)
 
 
+@pytest.mark.slow
 def test_the_portable_benchmark_agrees_with_float64():
     assert portable.smoothing((1, 5, 6, 7, 3))
     assert portable.transport(5)
