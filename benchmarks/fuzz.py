@@ -218,10 +218,8 @@ def fuzz(name: str, samples: Path, minutes: float, scratch: Path) -> None:
                     print(f"{kept}: {ending}: {str(error)[:200]}", flush=True)
             signal.alarm(0)
             endings[ending] += 1
-    read, refused = endings["read"], endings["refused"]
-    against(
-        f"{name}: findings, beside {read:,} read and {refused:,} refused", endings.total() - read - refused, at_most=0
-    )
+    counts = f"{endings.pop('read', 0):,} read and {endings.pop('refused', 0):,} refused"
+    against(f"{name}: findings, beside {counts}", endings.total(), at_most=0)
 
 
 if __name__ == "__main__":

@@ -107,9 +107,10 @@ def _times(values: np.ndarray, calendar: str | None) -> tuple[np.ndarray, dict[s
     """`timeline.following` gives text in a calendar that NumPy does not have."""
     if values.dtype.kind != "U":
         return values, {"standard_name": "time"}
+    calendar = calendar or "standard"
     dates = [cftime.datetime.strptime(text[:19], "%Y-%m-%dT%H:%M:%S", calendar=calendar) for text in values.ravel()]
     seconds = np.reshape(cftime.date2num(dates, EPOCH, calendar), values.shape)
-    return seconds, {"standard_name": "time", "units": EPOCH, "calendar": str(calendar)}
+    return seconds, {"standard_name": "time", "units": EPOCH, "calendar": calendar}
 
 
 def write_csv(

@@ -223,6 +223,7 @@ def test_a_slow_reading_writes_lines_and_stops_at_ctrl_c(capsys, monkeypatch):
     def interrupt():
         while "frames" not in "".join(log):
             log.append(capsys.readouterr().err)
+        time.sleep(0.5)  # Until all are submitted: Python's own locks can break if they are interrupted midway.
         os.kill(os.getpid(), signal.SIGINT)
 
     threading.Thread(target=interrupt).start()

@@ -167,7 +167,7 @@ def test_real_and_generated_clips_are_both_smoothed():
 
 
 @pytest.mark.parametrize("model", slow_but(["latent_flow", "warp", "sprites", "simvp", "patch_lstm"], "latent_flow"))
-def test_missing_cells_reach_no_loss_or_gradient(model):
+def test_missing_cells_reach_no_loss_or_gradient_and_a_step_repeats_bit_for_bit(model):
     trained = learner(
         dataclasses.replace(LAYOUT, masked=True),
         model=model,
@@ -176,13 +176,16 @@ def test_missing_cells_reach_no_loss_or_gradient(model):
     )
     mask, before, after = (FRAMES[::-1] > 0.3).astype("float32"), state(trained), []
     mask[0, 1] = mask[1, 3] = mask[2] = 0
+    # Last layers begin at 0, which would leave the others without a gradient.
+    for name in trained.weights:
+        before[name] = before[name] + np.random.default_rng(0).normal(0, 0.02, before[name].shape)
 
-    for filler in (0, np.nan):
+    for filler in (0, np.nan) * 10:
         for name, variable in trained.state.items():
             variable.assign(before[name])
         after.append((trained.update(Clip(np.where(mask > 0, FRAMES, np.float32(filler)), mask), 1), state(trained)))
 
-    np.testing.assert_equal(*after)
+    np.testing.assert_equal(after[1:], after[:-1])
     assert after[0][0]["gradient_norm"] > 0
 
 

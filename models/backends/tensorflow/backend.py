@@ -28,6 +28,8 @@ class TensorFlow(Backend):
             raise UserError("--require_gpu is set and TensorFlow sees no GPU. Is the `gpu` extra installed?")
         if gpus and cpu_devices > 1:
             raise UserError("--cpu_devices is for machines without a GPU. Set CUDA_VISIBLE_DEVICES= to hide it.")
+        # It joins sums into AddN, whose order depends on which input's buffer is free: no two runs would round alike.
+        tf.config.optimizer.set_experimental_options({"arithmetic_optimization": False})
         # A program that has used TensorFlow already has fixed its devices.
         with contextlib.suppress(RuntimeError):
             for gpu in gpus:
