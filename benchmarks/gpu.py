@@ -66,7 +66,7 @@ def _stock_general(config: Config, clip: Clip) -> Callable[[], Any]:
     )
 
 
-_TINY = {"g_filter_size": 1, "d_filter_size": 1, "batch_size": 2, "context": 2, "horizon": 2, "height": 16, "width": 16}
+_TINY = {"g_filter_size": 2, "d_filter_size": 1, "batch_size": 2, "context": 2, "horizon": 2, "height": 16, "width": 16}
 CASES = {
     "Published model": Case({"preset": "kth"}, _TINY, _stock_published),
     "General model": Case(
