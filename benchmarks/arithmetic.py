@@ -21,8 +21,8 @@ def product_rate(side: int) -> float:
     """Operations a second in a large float32 matrix product, at the precision that the networks get."""
     matrix = ops.convert_to_tensor(np.random.default_rng(0).standard_normal((side, side), "float32") / side**0.5)
     # A chain hides the time that it takes to launch a product and to read a number back.
-    chain = compiled(lambda x: ops.sum(x @ (x @ (x @ (x @ x)))))
-    return 4 * 2 * side**3 / seconds(lambda: float(chain(matrix)), repeats=3)
+    chain = compiled(lambda x: x @ (x @ (x @ (x @ x))))
+    return 4 * 2 * side**3 / seconds(lambda: float(chain(matrix)[0, 0]), repeats=3)
 
 
 def of_step(learner: Learner, clip: Clip) -> int:

@@ -31,11 +31,11 @@ _SMALL = ["--context=2", "--horizon=2", "--height=16", "--width=16", "--batch_si
 _PHASES = ("start-up", "decoding", "steps", "checkpoints", "drawing")
 
 
-def _ending(run: Path) -> object:
+def _ending(run: Path) -> dict[str, bytes]:
     """The bytes of the last and the best checkpoint and of the last sheet, and the log without its times."""
     files = [Checkpoints(run).paths()[-1], Checkpoints(run).path("best"), max(run.glob("images/*.png"))]
     log = re.sub(r', "seconds": [\d.]+', "", (run / "metrics.jsonl").read_text())
-    return [path.read_bytes() for path in files], log
+    return {path.name: path.read_bytes() for path in files} | {"metrics.jsonl": log.encode()}
 
 
 def _make_videos(folder: Path) -> None:
@@ -89,9 +89,9 @@ def kills(folder: Path, count: int, flags: list[str]) -> None:
         half_written[phase] += phase not in ("start-up", "steps") and reached()
         print(f"kill {kill + 1}, in {phase}: {len(log.read())} steps logged", flush=True)
     subprocess.run([*command, f"--run={run}"], check=True, capture_output=True)
-    same = _ending(run) == _ending(folder / "unbroken")
+    unlike = [name for name, _ in _ending(run).items() - _ending(folder / "unbroken").items()]
     print(f"{count} kills. Those that left a half-written file: {dict(+half_written)}.")
-    against("Runs that end unlike the unbroken one", not same, at_most=0)
+    against(f"Files that end unlike the unbroken run's {unlike or ''}", len(unlike), at_most=0)
     against("Unfinished files at the end", len([*run.rglob(f"{PARTIAL}*"), *cache.glob(".jobs/*")]), at_most=0)
 
 
