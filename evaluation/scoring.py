@@ -163,6 +163,8 @@ def score(
     )
     if clips.foreign:
         scores["other_data"] = True
+    if clips.side:
+        scores["middle"] = clips.side
     if series:
         scores["ar1"] = ar1.recover(np.stack(series)[:, :, 0, 0], stride=options.stride)
     return Result(scores, _labelled(ranked, scored), scorer.resampled())

@@ -69,7 +69,8 @@ def clips(scores: Scores) -> str:
     """How many were scored, of which split, and of which data unless it is the run's own."""
     split = f"{scores['split']} " if scores.get("split", "all") != "all" else ""
     other = f" of other data than the run's ({scores['data']})" if scores.get("other_data") else ""
-    return f"{scores['clips']} {split}clip{'' if scores['clips'] == 1 else 's'}{other}"
+    part = f" (their middle {scores['middle']} pixels)" if scores.get("middle") else ""
+    return f"{scores['clips']} {split}clip{'' if scores['clips'] == 1 else 's'}{part}{other}"
 
 
 def findings(scores: Scores) -> list[str]:

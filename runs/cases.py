@@ -6,9 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from foreframe.data.clips import framing
 from foreframe.data.clips.source import Source
 from foreframe.data.clips.splits import Windows
 from foreframe.data.options import MAX_VALUES
+from foreframe.utils.clip import Clip
 from foreframe.utils.errors import UserError
 
 VALUES_AT_ONCE = 2**25
@@ -32,6 +34,7 @@ class Selection(NamedTuple):
     windows: Windows
     numbers: Sequence[int]
     foreign: bool = False  # They are not of the data that the run was trained on.
+    side: int | None = None  # Only the middle of each frame is used, of at most this height and width.
 
 
 def select(source: Source, split: str, limit: int | None = None) -> Selection:
@@ -60,8 +63,17 @@ def cases(clips: Selection, forecaster: Any, *, samples: int, seed: int, batch_s
     for start in range(0, len(clips.numbers), batch_size):
         numbers = clips.numbers[start : start + batch_size]
         clip = source.clips(clips.windows, numbers)
+        if clips.side:
+            clip = _middle(clip, clips.side)
         futures = forecaster(clip, numbers, horizon=layout.horizon, samples=samples, seed=seed)
         frames = clip.frames if clip.mask is None else np.where(clip.mask > 0, clip.frames, np.nan)
         for number, whole, future in zip(numbers, frames, futures, strict=True):
             name, times = source.label(clips.windows, number), functools.partial(source.times, clips.windows, number)
+            name += f", middle {whole.shape[1]}x{whole.shape[2]}" if clips.side else ""
             yield Case(name, whole[: layout.context], whole[layout.context :], future, times)
+
+
+def _middle(clip: Clip, side: int) -> Clip:
+    height, width = clip.frames.shape[2:4]
+    window = framing.window((height, width), (min(side, height), min(side, width)), (0.5, 0.5))
+    return clip._replace(vectors=None).apply(lambda part: part[:, :, *window].copy())._replace(vectors=clip.vectors)

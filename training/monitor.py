@@ -28,6 +28,8 @@ from foreframe.utils.errors import DataLost, RunError
 _VALIDATION_CLIPS, _CLOSING_CLIPS, _SHOWN_CLIPS = 32, 64, 4
 _SHOWN_SAMPLES, _CLOSING_SAMPLES = 3, 4
 _PIXELS_OF_A_CLIP = 64 * 64  # Larger frames are validated on fewer clips.
+# Training looks only at the middle of larger maps, since whole ones would take more memory than its steps do.
+_LARGEST_MAP, _MIDDLE_SIDE = 600_000, 320
 _CLOSING_SHARE = 0.1  # Of a limit on the time, for the closing scores.
 
 
@@ -152,8 +154,12 @@ class Monitor:
 
     def _clips(self, count: int) -> Selection:
         layout = self._source.layout
-        pixels = math.prod(self._source.native) if self._source.options.fit == "patch" else layout.height * layout.width
-        return select(self._source, self._split, max(2, min(count, 4 * count * _PIXELS_OF_A_CLIP // pixels)))
+        patches = self._source.options.fit == "patch"
+        pixels = math.prod(self._source.native) if patches else layout.height * layout.width
+        clips = select(self._source, self._split, max(2, min(count, 4 * count * _PIXELS_OF_A_CLIP // pixels)))
+        # The best score of a run that release cc2cc3e began is of whole maps.
+        too_large = patches and pixels > _LARGEST_MAP and self._config.reading > 1
+        return clips._replace(side=_MIDDLE_SIDE) if too_large else clips
 
     def _cases(self, count: int, samples: int) -> list[Case]:
         return list(cases(self._clips(count), self._forecaster, samples=samples, seed=self._config.settings.run.seed))

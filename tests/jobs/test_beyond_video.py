@@ -42,6 +42,21 @@ def test_a_field_with_gaps_trains_on_patches_and_predicts_whole_maps_in_its_own_
     )
 
 
+def test_training_looks_at_the_middle_of_a_huge_map_and_evaluate_at_all_of_it(cli, monkeypatch):
+    monkeypatch.setattr("foreframe.training.monitor._LARGEST_MAP", 500)
+    monkeypatch.setattr("foreframe.training.monitor._MIDDLE_SIDE", 8)
+    field = np.random.default_rng(0).normal(280, 5, (40, 20, 30, 1)).astype("float32")
+    field[:, 6:14, 11:19] = 280
+    np.save("a.npy", field)
+
+    out = cli("--data=a.npy", *SMALL, "--model=series_lstm", "--fit=patch", "--height=8", "--steps=1", "--run=run").out
+    cli("evaluate", "--run=run", "--samples=1", "--output=whole.json")
+
+    middle, whole = (json.loads(Path(name).read_text()) for name in ("run/evaluation.json", "whole.json"))
+    assert "(their middle 8 pixels)" in out
+    assert middle["baselines"]["last_frame"]["mse"]["value"] == 0 < whole["baselines"]["last_frame"]["mse"]["value"]
+
+
 def test_actions_steer_the_future_in_predict_and_export(cli):
     actions = np.random.default_rng(0).normal(size=(200, 4, 1)).astype("float32")
     states = np.cumsum(actions, axis=1) - actions
