@@ -166,6 +166,16 @@ def test_every_convolution_route_agrees_with_automatic_differentiation(size, inp
     np.testing.assert_allclose(convolution.kernel_gradient(x, upstream, kernel.shape), d_kernel, rtol=1e-4)
 
 
+def test_a_fused_function_is_traced_for_its_own_shapes_whatever_ran_before():
+    batches = []
+    fused = backends.fused(lambda x: batches.append(x.shape[0]) or 2 * x)
+
+    backends.active().compile(fused, [])(draw(3, 2))
+    fused(draw(3, 2))
+
+    assert batches == [None, 3]
+
+
 def test_a_brighter_scene_gives_warp_the_same_forecast_brighter():
     forecaster, frames = Forecaster(stirred("warp"), Scaling()), 0.2 + 0.3 * draw(2, 3, 11, 18, 2).numpy()
 

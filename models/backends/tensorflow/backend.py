@@ -75,7 +75,17 @@ class TensorFlow(Backend):
         return call
 
     def fuse(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        return tf.function(function, jit_compile=True, autograph=False)
+        # One tf.function would give a step the trace of an earlier forecast, for any batch size, whose gradient
+        # rounds differently.
+        by_shapes: dict[tuple[str, ...], Callable[..., Any]] = {}
+
+        def call(*arguments: Any, **keywords: Any) -> Any:
+            shapes = tuple(str(getattr(leaf, "shape", None)) for leaf in tf.nest.flatten((arguments, keywords)))
+            if shapes not in by_shapes:
+                by_shapes[shapes] = tf.function(function, jit_compile=True, autograph=False)
+            return by_shapes[shapes](*arguments, **keywords)
+
+        return call
 
     def with_own_gradient(self, function: Callable[..., Any]) -> Callable[..., Any]:
         # The inside is hidden from the tape, which would trace gradients for it too.
