@@ -70,7 +70,7 @@ def kills(folder: Path, count: int, flags: list[str]) -> None:
         delay = chance.uniform(0, start_up if phase == "start-up" else 0.05 if phase == "steps" else 0.002)
         signs: dict[str, Callable[[], bool]] = {
             "start-up": lambda: True,
-            "decoding": lambda: any(cache.glob(".jobs/*/tmp*/entry")),
+            "decoding": lambda: any(cache.glob(".jobs/*/entry-*")),
             "steps": functools.partial(_has_logged, log, since=launched),
             "checkpoints": lambda: _is_being_written(run, "checkpoints"),
             "drawing": lambda: _is_being_written(run, "images", "review"),

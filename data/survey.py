@@ -19,8 +19,12 @@ from foreframe.utils.files import RUN_FILES, RUN_MARKS
 
 def natural(path: Path) -> list[list[str | int]]:
     """A sort key under which 2 comes before 10, whatever the letter case."""
-    words = (re.split("([0-9]+)", part.casefold()) for part in path.parts)
-    return [[int(word) if index % 2 else word for index, word in enumerate(part)] for part in words]
+    return [_words(part) for part in path.parts]
+
+
+@functools.lru_cache(256)  # The folders above a file come again and again.
+def _words(name: str) -> list[str | int]:
+    return [int(word) if index % 2 else word for index, word in enumerate(re.split("([0-9]+)", name.casefold()))]
 
 
 class Survey:
@@ -54,7 +58,7 @@ class Survey:
                 found.append(Path(folder))
                 continue
             folders[:] = sorted(name for name in folders if not name.startswith((".", "__MACOSX")))
-            found += (Path(folder, name) for name in sorted(names) if not name.startswith("."))
+            found += map(Path(folder).joinpath, sorted(name for name in names if not name.startswith(".")))
         if found and (pattern := self._options.include):
             found = [path for path in found if fnmatch.fnmatch(f"/{self.name(path)}", f"*/{pattern}")]
             if not found:

@@ -6,8 +6,8 @@ import json
 import os
 import shutil
 import stat
-import tempfile
 import threading
+import uuid
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -42,8 +42,8 @@ def _stamp(path: Path) -> tuple[str, int, int]:
 
 def cache_root(stated: str | os.PathLike[str] | None) -> Path:
     """The folder of the whole cache, given the value of --cache_dir."""
-    default = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "foreframe")
-    return Path(stated or os.environ.get("FOREFRAME_CACHE") or default).expanduser().absolute()
+    default = os.path.join(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "foreframe")
+    return Path(os.path.expanduser(stated or os.environ.get("FOREFRAME_CACHE") or default)).absolute()
 
 
 def tidy(options: DataOptions) -> None:
@@ -54,14 +54,28 @@ def tidy(options: DataOptions) -> None:
 class Entry:
     """A `folder` that `build` has filled from `files`. `recipe` holds whatever else decides its content.
 
-    An entry that is damaged or gone is built again: when it is opened, or when one of its arrays is next read.
+    An entry that is damaged or gone is built again: when it is opened, or when one of its arrays is next read. A `lazy`
+    one is only claimed, and left unread until `open` or `mend`.
     """
 
-    def __init__(self, files: Sequence[Path], recipe: Any, build: Callable[[Path], None], options: DataOptions) -> None:
+    def __init__(
+        self,
+        files: Sequence[Path],
+        recipe: Any,
+        build: Callable[[Path], None],
+        options: DataOptions,
+        *,
+        lazy: bool = False,
+    ) -> None:
         self._files, self._build, self._limit = files, build, options.cache_gb * 1e9
         self._lease = lease(cache_root(options.cache_dir))
-        self.folder = self._lease.root / digest([_VERSION, str(files[0]), recipe]) / self._state()
+        self.folder = self._lease.root.joinpath(digest([_VERSION, str(files[0]), recipe]), self._state())
         self._lease.claim(self.folder)
+        if not lazy:
+            self.open()
+
+    def open(self) -> None:
+        """Builds it unless it is intact."""
         if not self._is_intact():
             self._fill()
 
@@ -90,9 +104,9 @@ class Entry:
         return False
 
     def _fill(self) -> None:
-        with tempfile.TemporaryDirectory(dir=self._lease.scratch()) as scratch:
-            fresh = Path(scratch, "entry")
-            fresh.mkdir()
+        fresh = self._lease.scratch() / f"entry-{uuid.uuid4().hex}"
+        fresh.mkdir()
+        try:
             self._build(fresh)
             checks = {str(path.relative_to(fresh)): _check(path) for path in fresh.rglob("*") if path.is_file()}
             (fresh / _CHECKS).write_text(json.dumps(checks))
@@ -105,6 +119,8 @@ class Entry:
                 except OSError:
                     if not self._is_intact():
                         raise
+        finally:
+            shutil.rmtree(fresh, ignore_errors=True)
         self._lease.note_built(sum(size for size, *_ in checks.values()), limit=self._limit)
 
 
@@ -151,7 +167,7 @@ class MappedArray:
     """An .npy file that is mapped afresh for each read, so the pages read do not pile up in memory."""
 
     def __init__(self, path: Path) -> None:
-        mapped = npy.open_memmap(path, "r")
+        mapped = npy.open_memmap(str(path), "r")  # A `Path` would be resolved, which is slow.
         self.path, self.shape, self.dtype, self.offset = path, mapped.shape, mapped.dtype, mapped.offset
         self._order: Any = "C" if mapped.flags.c_contiguous else "F"
 

@@ -33,7 +33,7 @@ class Lease:
 
     def claim(self, entry: Path) -> None:
         """Keeps an entry from being removed while this process lives. A cache that is read-only needs no claim."""
-        name = f"{entry.parent.name}/{entry.name}"
+        name = "/".join(entry.parts[-2:])
         with self._lock, contextlib.suppress(OSError):
             if name not in self._claimed:
                 self._claimed.add(name)

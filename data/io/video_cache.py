@@ -7,7 +7,7 @@ import itertools
 import json
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -36,11 +36,26 @@ class Video:
     key: str = ""  # Which of the videos in its files it is, if they hold several.
 
 
+class CachedFrames:
+    """Frames [T,H,W,C] whose entry is checked when they are first read, so that a start need not open every one."""
+
+    def __init__(self, entry: Entry, shape: Sequence[int], dtype: str) -> None:
+        self.shape, self.dtype = tuple(shape), np.dtype(dtype)
+        self._entry = entry
+        self._stored: MappedArray | None = None
+
+    def __getitem__(self, index: Any) -> np.ndarray:
+        if self._stored is None:
+            self._entry.mend()
+            self._stored = self._entry.array("frames.npy")
+        return self._stored[index]
+
+
 class Decoded(NamedTuple):
     """A video in the cache, with what was noticed on the way there."""
 
     video: Video
-    frames: MappedArray  # [T,H,W,C]
+    frames: CachedFrames
     original: Callable[[], Iterator[np.ndarray]]  # As in `Part`.
     digest: str  # The same for copies.
     cuts: list[int]
@@ -86,7 +101,7 @@ def decode_videos(
     channels = channels or own_channels
     stored = options.channels if options.channels in (1, 3) and not physical else channels
     form = _Form(framing.clip_size(options, native), stored, physical)
-    loaded = progress.in_parallel(functools.partial(_load, form, options), videos)
+    loaded = _load(videos, form, options)
     decoded = [one for one in loaded if isinstance(one, Decoded)]
     failures = [error for error in loaded if isinstance(error, UserError)]
     if not decoded:
@@ -113,15 +128,46 @@ def _reading(video: Video, options: DataOptions) -> list[object]:
     return [video.key, options.strip_width, options.axes, options.level, options.missing]
 
 
-def _load(form: _Form, options: DataOptions, video: Video) -> Decoded | UserError:
-    original = functools.partial(_frames, video, form, options)
+def _load(videos: Sequence[Video], form: _Form, options: DataOptions) -> list[Decoded | UserError]:
+    """Decodes what the cache lacks. The facts of all the videos are kept in one more entry, for the next start."""
+    entries = [_entry(video, form, options) for video in videos]
+    names = [entry.folder.parts[-2:] if isinstance(entry, Entry) else None for entry in entries]
+
+    def readable_facts(entry: Entry | UserError) -> dict[str, Any] | None:
+        return facts if isinstance(facts := _facts(entry), dict) else None
+
+    files = next(video.files for video, name in zip(videos, names, strict=True) if name)
+    known = cached_json(files, ["video facts", names], lambda: progress.in_parallel(readable_facts, entries), options)
+    loaded: list[Decoded | UserError] = []
+    for video, entry, kept in zip(videos, entries, known, strict=True):
+        facts = kept or _facts(entry)  # A failure is not remembered, since its cause may pass.
+        if isinstance(facts, UserError):
+            loaded.append(facts)
+            continue
+        assert isinstance(entry, Entry)
+        frames = CachedFrames(entry, facts.pop("shape"), facts.pop("dtype"))
+        loaded.append(Decoded(video, frames, functools.partial(_frames, video, form, options), **facts))
+    return loaded
+
+
+def _entry(video: Video, form: _Form, options: DataOptions) -> Entry | UserError:
     recipe = ["video", options.fit, options.fit != "patch" and form.size, *form[1:], *_reading(video, options)]
     try:
-        entry = Entry(video.files, recipe, functools.partial(_store, video, form, options), options)
+        return Entry(video.files, recipe, functools.partial(_store, video, form, options), options, lazy=True)
     except UserError as error:
         return error
-    facts = json.loads((entry.folder / "facts.json").read_bytes())
-    return Decoded(video, entry.array("frames.npy"), original, **facts)
+
+
+def _facts(entry: Entry | UserError) -> dict[str, Any] | UserError:
+    """What `_store` noticed, with the shape and type of the frames."""
+    if isinstance(entry, UserError):
+        return entry
+    try:
+        entry.open()
+    except UserError as error:
+        return error
+    frames = entry.array("frames.npy")
+    return json.loads((entry.folder / "facts.json").read_bytes()) | {"shape": frames.shape, "dtype": frames.dtype.str}
 
 
 def _frames(video: Video, form: _Form, options: DataOptions, *, fit: str = "patch") -> Iterator[np.ndarray]:

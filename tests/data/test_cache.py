@@ -9,9 +9,9 @@ import sys
 import numpy as np
 import pytest
 
-from foreframe.data.io import cache
+from foreframe.data.io import cache, video_cache
 from foreframe.data.options import DataOptions
-from foreframe.utils.errors import DataLost
+from foreframe.utils.errors import DataLost, UserError
 from tests.making import first_clip, noise, source, video
 
 DAMAGE = {
@@ -127,3 +127,25 @@ def test_the_least_recently_used_entries_go_first_and_nothing_but_entries(tmp_pa
 
     assert [entry.exists() for entry in entries] == [True, False, False, True]
     assert mine.exists()
+
+
+def test_a_second_start_opens_only_the_videos_that_it_reads_and_tries_failures_again(tmp_path, monkeypatch):
+    folder, root = tmp_path / "data", str(tmp_path / "cache")
+    folder.mkdir()
+    for number in range(6):
+        video(folder / f"{number}.avi", noise(12 + number, 16, 16, 3))
+    store, opened, array = video_cache._store, [], cache.Entry.array
+
+    def failing_once(one, *rest):
+        if one.name == "5.avi":
+            raise UserError("The disk stumbled.")
+        store(one, *rest)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(video_cache, "_store", failing_once)
+        assert len(source(folder, cache_dir=root).corpus.parts) == 5
+    monkeypatch.setattr(cache.Entry, "array", lambda entry, name: opened.append(entry.folder) or array(entry, name))
+    parts = source(folder, cache_dir=root).corpus.parts
+
+    assert [part.lengths[0] for part in parts] == [12, 13, 14, 15, 16, 17]
+    assert len(set(opened)) == 2  # The first, for the layout, and the one that had failed.
