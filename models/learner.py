@@ -16,6 +16,7 @@ from foreframe.models.options import LossOptions, ModelOptions, OptimizerOptions
 from foreframe.models.rollout import build_generator
 from foreframe.utils.clip import Clip, Layout, Tensor
 from foreframe.utils.errors import UserError
+from foreframe.utils.quiet import without_start_up_messages
 from foreframe.utils.schedules import WarmUp
 from foreframe.utils.smoothing import KernelSmoothing, annealed_sigma
 
@@ -58,7 +59,8 @@ class Learner:
             power=optimizer.warmup_power,
             cosine=optimizer.lr_cosine,
         )
-        keras.utils.set_random_seed(seed)
+        with without_start_up_messages():  # Under JAX too, this imports TensorFlow if it is installed.
+            keras.utils.set_random_seed(seed)
         with self.replicas.scope():
             self.generator = build_generator(layout, networks, extra)
             self._objectives: dict[Term, Objective] = {}

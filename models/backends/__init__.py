@@ -63,7 +63,6 @@ def active() -> Backend:
 def _load(name: str) -> Backend:
     if name not in BACKENDS:
         raise UserError(f"Keras runs on {name}, and Foreframe needs {' or '.join(BACKENDS)}.")
-    # Keras imports TensorFlow under JAX too, if it is installed.
     with without_start_up_messages():
         importlib.import_module("keras")
     return pkgutil.resolve_name(BACKENDS[name])()
