@@ -88,8 +88,9 @@ def _limits(lines: list[dict[str, Any]], ideal: float) -> list[float]:
     reach = _OFF_SCALE * max(abs(y - ideal) for line in lines if not line["dashed"] for _, y in line["points"])
     shown = []
     for line in lines:
-        if values := [y for _, y in line["points"] if abs(y - ideal) <= reach]:
-            shown += values
+        if any(abs(y - ideal) <= reach for _, y in line["points"]):
+            # A line that only just enters would otherwise be a stub in a corner.
+            shown += [y for _, y in line["points"] if abs(y - ideal) <= 2 * reach]
         elif line["points"]:
             line["beyond"] = True
     return [min(shown), max(shown)]

@@ -36,7 +36,8 @@ def table(rows: Mapping[str, Scores]) -> list[list[str]]:
     """A header, and a row for each forecast. The first score comes with its interval."""
     names = list(next(iter(rows.values())))
     header = ["", *map(score_names.short, names)]
-    header[1] += " (95% interval)"
+    if any(len(set(row[names[0]]["interval"])) > 1 for row in rows.values()):
+        header[1] += " (95% interval)"
     body = []
     for label, row in rows.items():
         others = [number(row[name]["value"]) if name in row else "-" for name in names[1:]]
