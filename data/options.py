@@ -13,7 +13,7 @@ MAX_CLIP_FRAMES = 1000
 MAX_VALUES = 2**29  # in one batch or one forecast: 2 GiB of float32
 
 _SCORING = ("evaluate", "compare")
-_USING = (*_SCORING, "predict")
+_USING = (*_SCORING, "predict", "plan")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -17,6 +17,7 @@ if not (Path(__file__).parent / "main.py").exists():
 
 if TYPE_CHECKING:
     from foreframe.api import Run, evaluate, load, predict, read, train
+    from foreframe.control import Controller, Plan
     from foreframe.data.reader import DataReader
     from foreframe.evaluation.arrays import score
     from foreframe.models.forecast import Forecast
@@ -33,6 +34,7 @@ __all__ = [
     "Batch",
     "Clip",
     "Comparison",
+    "Controller",
     "DataReader",
     "Forecast",
     "Generator",
@@ -42,6 +44,7 @@ __all__ = [
     "LossOptions",
     "ModelOptions",
     "Objective",
+    "Plan",
     "Run",
     "RunError",
     "Tensor",
@@ -59,6 +62,7 @@ __all__ = [
 
 _MODULES = {
     "api": ("Run", "evaluate", "load", "predict", "read", "train"),
+    "control": ("Controller", "Plan"),
     "data.reader": ("DataReader",),
     "evaluation.arrays": ("score",),
     "models.forecast": ("Forecast",),

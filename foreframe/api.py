@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from foreframe.control import Plan
 from foreframe.data.clips.source import Source
 from foreframe.data.options import DataOptions
 from foreframe.evaluation.scoring import score_run
@@ -19,6 +20,7 @@ from foreframe.runs import merge
 from foreframe.runs.contexts import Contexts
 from foreframe.runs.export import export
 from foreframe.runs.keywords import Data, as_file, as_flags, kept
+from foreframe.runs.plans import Plans
 from foreframe.runs.prediction import Predictions, of_one_size
 from foreframe.runs.request import Request
 from foreframe.runs.trained import Trained
@@ -144,6 +146,31 @@ class Run:
         if self._trained.config.actions and clip.vectors is not None:
             clip = clip._replace(vectors=clip.vectors[:, 1:])  # No action leads to the first frame.
         return Forecast(self._forecaster, clip, samples=samples, seed=self._trained.seed_of(request))
+
+    def plan(
+        self,
+        context: Data,
+        goal: Data | None = None,
+        *,
+        cost: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None,
+        conditioning: Data | None = None,
+        guess: np.ndarray | None = None,
+        **flags: Any,
+    ) -> Plan:
+        """Finds the actions that lead each context to a goal, or at least cost.
+
+        Args:
+            context: As for `predict`.
+            goal: A frame [H,W,C], one for each sequence, or a file. NaN marks what does not matter.
+            cost: In place of a goal: futures [P,T,H,W,C] and their actions [P,T,A] -> [P].
+            conditioning: The K-1 actions between the context's frames.
+            guess: Actions [N,T,A] around which to begin, such as the rest of the last plan.
+            flags: Those of the plan job, such as `horizon`, `candidates`, `rounds`, `samples` and `seed`.
+        """
+        with self._request("plan", flags, input=context, goal=goal, conditioning=conditioning) as request:
+            found = list(Plans(self._trained, request, cost=cost, guess=guess))
+        frames = np.stack([one.samples for one in of_one_size(one.expected for one in found)])
+        return Plan(np.stack([one.actions for one in found]), frames, np.array([one.cost for one in found]))
 
     def evaluate(self, data: Data | None = None, **flags: Any) -> dict[str, Any]:
         """Scores the run, by default on its own test clips, and returns what evaluation.json would hold.

@@ -4,6 +4,7 @@ JOBS = {
     "train": "foreframe.jobs.train:train",
     "evaluate": "foreframe.jobs.evaluate:evaluate",
     "predict": "foreframe.jobs.predict:predict",
+    "plan": "foreframe.jobs.plan:plan",
     "score": "foreframe.jobs.score:score",
     "inspect": "foreframe.jobs.inspect:inspect",
     "compare": "foreframe.jobs.compare:compare",

@@ -1,4 +1,4 @@
-"""The files that `predict` writes: arrays, and pictures to look at."""
+"""The files that `predict` and `plan` write: arrays, and pictures to look at."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,6 +10,7 @@ from foreframe.data.io.cache import write_rows
 from foreframe.reports import sheets
 from foreframe.reports.palette import Palette
 from foreframe.reports.plots import Series, plot_series
+from foreframe.runs.plans import Found
 from foreframe.runs.prediction import Prediction, Summaries, of_one_size
 from foreframe.runs.trained import Trained
 from foreframe.utils.files import replacing
@@ -58,6 +59,34 @@ def write_picture(forecasts: list[Prediction], output: Path, summaries: Summarie
         sheets.save_image(sheets.sheet(strips, **drawing), output)
     else:
         sheets.save_animation(sheets.animation(strips, **drawing), output)
+
+
+def write_plans(plans: list[Found], output: Path, run: Trained) -> None:
+    """A sheet or a plot of the future that is expected under each plan, with its goal."""
+    layout, caption = run.config.layout, f"{run.folder.resolve().name}, step {run.checkpoint.step}"
+    expected = [one.expected for one in plans]
+    rows = [
+        {
+            "expected": one.expected.samples[0],
+            "goal": np.broadcast_to(np.asarray(one.goal), one.expected.samples.shape[1:]),
+        }
+        for one in plans
+    ]
+    if layout.kind == "series":
+        series = [
+            Series(one.context.name, one.seen[:, 0, 0], {name: row[None, :, 0, 0] for name, row in found.items()})
+            for one, found in zip(expected, rows, strict=True)
+        ]
+        sheets.save_image(plot_series(series, caption=caption, labels=run.config.labels), output)
+        return
+    palette = Palette.fitted(layout.kind, [one.seen for one in expected], name=run.config.quantity)
+    strips = [
+        sheets.Strip(
+            one.context.name, {name: palette.colour(np.concatenate([one.seen, row])) for name, row in found.items()}
+        )
+        for one, found in zip(expected, rows, strict=True)
+    ]
+    sheets.save_image(sheets.sheet(strips, context=layout.context, caption=caption, palette=palette), output)
 
 
 def _series(one: Prediction, summaries: Summaries) -> Series:

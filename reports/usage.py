@@ -14,6 +14,7 @@ _JOBS = {
     "train": "Train, or resume (the default job). Alone, it trains on moving digits in a few minutes.",
     "evaluate": "Score --run on a split, beside forecasts that need no training.",
     "predict": "Continue --input with --run, and write --output.",
+    "plan": "Find the actions that bring a conditioned --run from --input to --goal.",
     "score": "Score anyone's forecasts in --input against --truth.",
     "inspect": "Say what --data holds, and save a contact sheet.",
     "compare": "Put runs side by side in a page, a table or a figure: compare RUN RUN...",

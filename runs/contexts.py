@@ -24,7 +24,7 @@ from foreframe.runs import merge
 from foreframe.runs.request import Request
 from foreframe.runs.settings import READING
 from foreframe.runs.trained import Trained
-from foreframe.utils.clip import Clip
+from foreframe.utils.clip import Clip, Layout
 from foreframe.utils.errors import UserError
 
 _AXES = {3: "THW", 4: "THWC", 5: "NTHWC"}
@@ -64,11 +64,20 @@ class Context(NamedTuple):
 class Contexts:
     """Each sequence of the input gives the `context` frames before --start, or else its last."""
 
-    def __init__(self, run: Trained, request: Request, *, horizon: int) -> None:
-        self._config, self._horizon = run.config, horizon
-        layout, flags = run.config.layout, request.flags
+    def __init__(
+        self,
+        run: Trained,
+        request: Request,
+        *,
+        horizon: int,
+        needs_conditioning: bool = True,
+        layout: Layout | None = None,
+    ) -> None:
+        """`layout` replaces the run's, to read another number of frames or no conditioning."""
+        layout, flags = layout or run.config.layout, request.flags
+        self._config, self._horizon = dataclasses.replace(run.config, layout=layout), horizon
         given = {name: flags[name] for name in flags.keys() & (READING | {"stride"}) - {"conditioning"}}
-        options = merge.for_reading(run.config, given | {"data": str(request.use.input)})
+        options = merge.for_reading(self._config, given | {"data": str(request.use.input)})
         self._options: DataOptions = dataclasses.replace(options, conditioning=None, axes=flags.get("axes"))
         if options.dataset in ("videos", "netcdf"):
             self._options = dataclasses.replace(self._options, axes=options.axes)
@@ -89,14 +98,14 @@ class Contexts:
         # Without a file of its own, the future's conditioning can only come from the input's last frames.
         borrows = bool(layout.vectors or layout.maps) and not self._path
         self.held_back = horizon if borrows or request.use.with_truth else 0
-        if borrows and not self._start:
+        if borrows and horizon and not self._start:
             self.notes.append(
                 f"The input's last {horizon} steps give the future's conditioning; "
                 "the context is the frames before them."
             )
         # No action lies between the frames of a context of one.
         rows = layout.context + horizon - (1 if run.config.actions else 0)
-        self._needs_own = borrows and rows > 0
+        self._needs_own = borrows and rows > 0 and needs_conditioning
         # For a lone sequence, --conditioning may hold several plans.
         rank = 3 if layout.vectors else 5
         several = self._path and len(self._sequences) == 1 and len(self._supplied.shape) == rank

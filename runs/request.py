@@ -22,13 +22,15 @@ JOB_DEFAULTS: dict[str, dict[str, Any]] = {
     "train": {},
     "evaluate": {"samples": 8, "batch_size": 16},
     "predict": {"samples": 1, "batch_size": 16},
+    "plan": {"samples": 1},
     "inspect": {},
     "compare": {"samples": 4, "batch_size": 16, "max_clips": 128, "output": "trained/compare.html"},
     "export": {},
     "score": {},
 }
 # These may repeat the flags that their run was trained with; `Trained` checks that they do.
-_REPEATING = ("evaluate", "predict", "export")
+_REPEATING = ("evaluate", "predict", "plan", "export")
+_READ = ("data", "conditioning", "input", "goal", "truth", "past", "features", "lpips")
 
 
 def declared_groups(flags: Mapping[str, Any]) -> list[type[Options]]:
@@ -95,7 +97,7 @@ class Request:
 
     def _check_values(self) -> None:
         checked = dict(self.flags)
-        if self.job == "predict" and isinstance(checked.get("horizon"), int) and checked["horizon"] > 0:
+        if self.job in ("predict", "plan") and isinstance(checked.get("horizon"), int) and checked["horizon"] > 0:
             del checked["horizon"]  # A forecast may be longer than any training clip.
         if self.job == "compare":
             checked.pop("model", None)  # It may list several.
@@ -123,11 +125,11 @@ class Request:
             written = written or ([run / "prediction.npy"] if run else [])
             arrays = [path for path in written if path.suffix.lower() == ".npy"]
             written += [path.with_suffix(suffix) for path in arrays for suffix in outputs.BESIDE_AN_ARRAY]
+        if self.job == "plan":
+            written += [path.with_suffix(".png") for path in written if path.name]
         if self.job == "compare":
             written = self.with_formats()
-        given = [
-            self.flags.get(name) for name in ("data", "conditioning", "input", "truth", "past", "features", "lpips")
-        ]
+        given = [self.flags.get(name) for name in _READ]
         # `evaluate` may replace the scores of its own run, which `Trained` names once it is open.
         scored = [run] if run else [path.parent for path in written]
         own = [folder / "evaluation.json" for folder in scored if self.job == "evaluate"]

@@ -14,17 +14,17 @@ from foreframe.utils.errors import UserError
 from foreframe.utils.options import Options, option
 
 _SCORING = ("evaluate", "compare")
-_DRAWING = (*_SCORING, "predict")
+_PREDICTING = (*_SCORING, "predict")
+_DRAWING = (*_PREDICTING, "plan")
 _USING = (*_DRAWING, "export")
+_OF_ONE_RUN = ("inspect", "evaluate", "predict", "plan", "export")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class RunOptions(Options):
     """The run"""
 
-    preset: str | None = option(
-        None, "Defaults for everything else.", choices=PRESETS, jobs=["inspect", "evaluate", "predict", "export"]
-    )
+    preset: str | None = option(None, "Defaults for everything else.", choices=PRESETS, jobs=_OF_ONE_RUN)
     steps: int = option(
         1000, "Train to this step. Raise it to extend a finished run.", low=1, high=2**31 - 2, free=True
     )
@@ -39,7 +39,7 @@ class RunOptions(Options):
         "Clips at a time, over all devices. The general model trains on 4, or on up to 16 small ones.",
         low=1,
         high=4096,
-        jobs=_DRAWING,
+        jobs=_PREDICTING,
     )
     seed: int = option(
         1, "Of weights, noise and the order of clips; not of the splits.", low=0, high=2**31 - 1, jobs=_DRAWING
@@ -59,7 +59,7 @@ class LaunchOptions(Options):
     run: str | None = option(
         None,
         "The run folder; unset, trained/<preset or dataset>.",
-        jobs=["inspect", "evaluate", "predict", "export"],
+        jobs=_OF_ONE_RUN,
         path=True,
     )
     backend: str | None = option(
@@ -83,11 +83,16 @@ class UseOptions(Options):
     JOBS = ()
 
     input: str | None = option(
-        None, "The video, frames or array to continue; for score, the forecasts.", jobs=["predict", "score"], path=True
+        None,
+        "The video, frames or array to continue; for score, the forecasts.",
+        jobs=["predict", "plan", "score"],
+        path=True,
     )
     output: str | None = option(None, "Where to write the result.", jobs=[*_USING, "inspect", "score"], path=True)
     start: str | None = option(
-        None, "Continue after this many frames (30), seconds (1.2s), or frames before the end (-10).", jobs=["predict"]
+        None,
+        "Continue after this many frames (30), seconds (1.2s), or frames before the end (-10).",
+        jobs=["predict", "plan"],
     )
     plain: bool = option(False, "Write the frames alone, at the input's size and frame rate.", jobs=["predict"])
     with_context: bool = option(False, "With --plain, the context plays first.", jobs=["predict"])
@@ -95,6 +100,11 @@ class UseOptions(Options):
     fps: float | None = option(
         None, "With --plain, frames a second; unset, the input's, or else 10.", low=0.01, high=1000, jobs=["predict"]
     )
+    goal: str | None = option(
+        None, "The frame to reach: an image, an array, or the last of a video.", jobs=["plan"], path=True
+    )
+    candidates: int = option(64, "Courses of actions to try in each round.", low=4, high=100_000, jobs=["plan"])
+    rounds: int = option(5, "Of the search, each around the best of the one before.", low=1, high=1000, jobs=["plan"])
     truth: str | None = option(None, "An .npy file [N,T,H,W,C] of what happened.", jobs=["score"], path=True)
     past: str | None = option(None, "An .npy file of the contexts, for the baselines.", jobs=["score"], path=True)
     data_range: float | None = option(None, "For PSNR and SSIM; unset, the truth's.", above=0, jobs=["score"])
@@ -105,7 +115,7 @@ class UseOptions(Options):
     )
     max_clips: int | None = option(None, "Score at most this many clips, evenly spread.", low=1, jobs=_SCORING)
     thresholds: str | None = option(
-        None, "Values, such as 0.1,5, whose being reached is forecast or scored.", jobs=[*_DRAWING, "score"]
+        None, "Values, such as 0.1,5, whose being reached is forecast or scored.", jobs=[*_PREDICTING, "score"]
     )
     scales: str | None = option(
         None, "Pixels across the neighbourhoods of the fractions skill score; unset, 5.", jobs=[*_SCORING, "score"]

@@ -21,7 +21,7 @@ def check_types(value: Any, kind: Any, name: str) -> None:
         return
     if origin is types.UnionType:
         check_types(value, inner[0], name)
-    elif not isinstance(value, {float: int | float, bool: int}.get(origin, origin)):
+    elif not (value in (0, 1) if origin is bool else isinstance(value, int | float if origin is float else origin)):
         raise TypeError(f"{name} cannot be {value!r}")
     elif origin is float and not math.isfinite(value):
         raise TypeError(f"{name} is not finite")
@@ -48,6 +48,8 @@ def check_facts(settings: Settings, layout: Layout, scaling: Scaling) -> None:
         raise ValueError("its moments do not fit its layout")
     if len(scaling.never_negative) not in (0, layout.channels):
         raise ValueError("its signs do not fit its layout")
+    if scaling.vector_ranges and list(map(len, scaling.vector_ranges)) != [layout.vectors] * 3:
+        raise ValueError("its ranges of actions do not fit its layout")
     for mean, deviation in scaling.moments.values():
         if min(deviation) <= 0 or max(map(abs, mean + deviation)) > _LARGEST_FLOAT32:
             raise ValueError("its moments are out of range")

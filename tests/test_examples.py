@@ -45,8 +45,10 @@ def test_read_and_smooth(example):
     assert float(said["Deviation after"]) < float(said["Deviation before"]) / 4
 
 
-def test_actions(example):
+@pytest.mark.slow
+def test_actions_and_planning_which_share_their_run(example):
     assert float(example("actions")["Position"]) == pytest.approx(3, abs=0.3)
+    assert float(example("planning")["Position"]) == pytest.approx(1, abs=0.2)
 
 
 def test_own_generator(example):

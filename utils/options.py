@@ -75,7 +75,7 @@ _ACCEPTED: dict[type, Any] = {bool: Integral, int: Integral, float: Real, str: s
 def _unmet(value: Any, field: dataclasses.Field[Any]) -> str | None:
     """What the value should have been, or None if it is allowed."""
     kind, limits = kind_of(field), field.metadata
-    if not isinstance(value, _ACCEPTED[kind]):
+    if not isinstance(value, _ACCEPTED[kind]) or (kind is bool and value not in (0, 1)):
         return _KINDS[kind]
     if isinstance(value, float) and not math.isfinite(value):
         return "a finite number"

@@ -23,6 +23,8 @@ class Scaling:
     log_scale: float = 0.0
     action_clip: float = 0.0
     never_negative: list[bool] = dataclasses.field(default_factory=list)  # Of each channel of physical values.
+    # For `vectors`: the least and the greatest of each value, and the root mean square of its step between two frames.
+    vector_ranges: list[list[float]] = dataclasses.field(default_factory=list)
 
     @classmethod
     def measure(cls, clips: Iterable[Clip], *, bounded: bool, log_scale: float, action_clip: float) -> Self:
@@ -31,12 +33,15 @@ class Scaling:
         low, high = (0.0, 1.0) if bounded else (np.inf, -np.inf)
         sums: dict[str, Any] = {}
         negative: Any = np.False_
+        vectors = []
         for clip in clips:
+            if clip.vectors is not None:
+                vectors.append(plain.compress("vectors", clip.vectors))
             frames = clip.frames if clip.mask is None else np.where(clip.mask > 0, clip.frames, np.nan)
             parts = {"frames": None if bounded else frames, "vectors": clip.vectors, "maps": clip.maps}
             for name, part in parts.items():
                 if part is not None:
-                    cells = plain._compress(name, part.astype("float64"), np).reshape(-1, part.shape[-1])
+                    cells = plain.compress(name, part.astype("float64"), np).reshape(-1, part.shape[-1])
                     moments = [np.isfinite(cells).sum(0), np.nansum(cells, 0), np.nansum(cells**2, 0)]
                     sums[name] = sums.get(name, 0) + np.array(moments)
             low, high = np.nanmin(frames, initial=low), np.nanmax(frames, initial=high)
@@ -47,14 +52,17 @@ class Scaling:
             deviation = np.sqrt(np.maximum(squares / np.maximum(count, 1) - mean**2, 0))
             found[name] = [mean.tolist(), np.where(deviation > 1e-6 * np.abs(mean), deviation, 1).tolist()]
         signs = [] if bounded else np.atleast_1d(~negative).tolist()
-        return dataclasses.replace(plain, moments=found, low=float(low), high=float(high), never_negative=signs)
+        ranges = _ranges(np.concatenate(vectors)) if vectors else []
+        return dataclasses.replace(
+            plain, moments=found, low=float(low), high=float(high), never_negative=signs, vector_ranges=ranges
+        )
 
     def normalise(self, clip: Clip, xp: Any = np) -> Clip:
         """Missing cells, of frames and of conditioning, become 0: the mean."""
         parts = clip._asdict()
         for name, moments in self.moments.items():
             mean, deviation = np.array(moments, "float32")
-            part = (self._compress(name, parts[name], xp) - mean) / deviation
+            part = (self.compress(name, parts[name], xp) - mean) / deviation
             parts[name] = xp.where(xp.isfinite(part), part, np.float32(0))
         if clip.mask is not None:
             parts["frames"] = xp.where(clip.mask > 0, parts["frames"], np.float32(0))
@@ -77,7 +85,7 @@ class Scaling:
         floored = xp.logical_and(xp.logical_not(xp.any(context < 0, axis=(1, 2, 3))), np.array(self.never_negative))
         return xp.where(floored[:, None, None, None, None], xp.maximum(futures, np.float32(0)), futures)
 
-    def _compress(self, name: str, x: Tensor, xp: Any) -> Tensor:
+    def compress(self, name: str, x: Tensor, xp: Any = np) -> Tensor:
         """What comes before standardising: the logarithm for frames and clipping for actions, if asked for."""
         if name == "frames" and self.log_scale:
             # Mirrored below 0, since resampled rain can be slightly negative.
@@ -85,6 +93,15 @@ class Scaling:
         if name == "vectors" and self.action_clip:
             return xp.clip(x, np.float32(-self.action_clip), np.float32(self.action_clip))
         return x
+
+
+def _ranges(vectors: np.ndarray) -> list[list[float]]:
+    """`Scaling.vector_ranges` of clips [B,T,A]. A value that is always missing gets zeros."""
+    known = np.ma.masked_invalid(vectors.astype("float64"))
+    # A clip's first action only repeats its second. Clips of two frames show no step, so another clip's stands in.
+    steps = np.ma.diff(known[:, 1:], axis=1) if known.shape[1] > 2 else known - np.roll(known, 1, axis=0)
+    figures = known.min(axis=(0, 1)), known.max(axis=(0, 1)), np.ma.sqrt((steps**2).mean(axis=(0, 1)))
+    return [figure.filled(0).tolist() for figure in figures]
 
 
 def with_gaps(futures: Tensor, mask: Tensor | None, xp: Any = np) -> Tensor:

@@ -206,6 +206,8 @@ def test_data_that_shrinks_or_vanishes_stops_training_once_it_is_saved(cli, here
         ("facts.labels", [1], "labels cannot be 1"),
         ("facts.layout.height", 3, "height is given twice"),
         ("facts.layout.kind", "x", "layout is impossible"),
+        ("facts.layout.masked", 2**70, "masked cannot be"),
+        ("flip", 2, "--flip must be true or false"),
         ("facts.layout.vectors", 1, "moments do not fit"),
         ("facts.scaling.low", float("nan"), "low is not finite"),
         ("facts.replans", [{"step": 1}], "damaged"),
