@@ -28,6 +28,11 @@ def slow_but(names, *quick):
     return [name if name in quick else pytest.param(name, marks=pytest.mark.slow) for name in names]
 
 
+def exhaustive_but(names, *usual):
+    """Parameters of a test, of which .ci/run runs only the `usual` ones."""
+    return [name if name in usual else pytest.param(name, marks=pytest.mark.exhaustive) for name in names]
+
+
 def source(path, **options):
     return Source(DataOptions(data=str(path), **{"context": 2, "horizon": 2} | options))
 

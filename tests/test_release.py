@@ -12,7 +12,7 @@ import pytest
 
 import main
 from tests import replay
-from tests.making import SMALL, noise, numbered, on_jax, slow_but, video
+from tests.making import SMALL, exhaustive_but, noise, numbered, on_jax, slow_but, video
 
 
 @pytest.fixture(scope="module")
@@ -39,7 +39,7 @@ def test_a_released_run_gives_its_forecast_and_its_next_losses(pinned, model):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("model", replay.MODELS)
+@pytest.mark.parametrize("model", exhaustive_but(replay.MODELS, "warp"))
 def test_jax_gives_them_too_with_tensorflows_gradients(pinned, model):
     on_jax(
         "import pathlib; from tests import replay; replay.save(pathlib.Path(sys.argv[1]), sys.argv[2])", pinned, model
@@ -73,6 +73,7 @@ def as_the_release_stored_it(run):
     (run / "data.json").unlink()
 
 
+@pytest.mark.slow
 def test_a_released_run_keeps_its_units_and_is_told_of_a_corrected_reading(cli, tmp_path):
     with h5py.File("a.h5", "w") as file:
         file["frames"] = 1000 + noise(24, 8, 8, 1).astype("int16")

@@ -128,6 +128,7 @@ def test_times_that_repeat_for_no_reason_need_a_flag(tmp_path):
     assert sequences_of(tmp_path / "a.csv", lines, time_column="none") == [ROWS]
 
 
+@pytest.mark.slow
 def test_columns_are_matched_by_name_in_predict_and_compare(cli, tmp_path):
     values = np.random.default_rng(0).normal([0, 1000], 1, (80, 2)).round(2)
     for name, header, order in (("ab", "a,b", [0, 1]), ("ba", "b,a", [1, 0]), ("ac", "c,a", [1, 0])):

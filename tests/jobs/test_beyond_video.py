@@ -18,6 +18,7 @@ def exported(cli, run, *flags, **inputs):
     ]
 
 
+@pytest.mark.slow
 def test_a_field_with_gaps_trains_on_patches_and_predicts_whole_maps_in_its_own_units(cli):
     field = np.broadcast_to(np.linspace(250, 310, 30, dtype="float32")[:, None], (40, 20, 30, 1)).copy()
     field[:, :5, :5], field[::7] = np.nan, np.nan
@@ -94,7 +95,7 @@ def test_ar1_is_recovered(cli):
     assert "AR-1 true" in out
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_climate_predictions_keep_their_place_and_time(cli, samples):
     data = samples / "deepsd" / "ppt_004_008"
 

@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from foreframe.models import noise
 from tests import making
-from tests.making import SMALL, metrics, on_jax
+from tests.making import SMALL, exhaustive_but, metrics, on_jax
 
 RUN = [*SMALL, "--data=a.npy", "--model=series_lstm", "--objective=cot+0.5*energy", "--kernel=3d", "--log_every=1"]
 RUN += ["--d_filter_size=2", "--sinkhorn_l=10", "--warmup=0", "--lr=1e-3", "--clip_norm=1", "--recompute"]
@@ -52,6 +52,13 @@ def test_a_run_moves_from_two_jax_devices_to_tensorflow_and_back_and_exports(cli
     np.testing.assert_allclose(served["frames"], np.load("jax.npy"), atol=1e-4)
 
 
+@pytest.mark.exhaustive
+def test_an_installed_tensorflow_stays_silent_under_jax(tmp_path):
+    job = making.start("--dataset=ar1", "--objective=mse", "--steps=1", "--backend=jax", f"--run={tmp_path}")
+
+    assert job.communicate()[0].splitlines()[2].startswith("Model:")
+
+
 def test_both_backends_draw_the_same_noise():
     cases = [((7,), 0, (0,)), ((3, 5, 2), 2**31 - 1, (1, 2**31 - 1, 5)), ((1,), 12, (2, 3, 4, 5))]
     script = """
@@ -84,7 +91,7 @@ def test_jax_says_what_needs_tensorflow(tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("model", ["latent_flow", "warp", "patch_lstm"])  # Between them they use most layers.
+@pytest.mark.parametrize("model", exhaustive_but(["latent_flow", "warp", "patch_lstm"], "latent_flow"))
 def test_every_precision_and_recomputing_take_nearly_the_same_step(model):
     script = """
         import json, numpy as np

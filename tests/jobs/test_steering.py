@@ -83,6 +83,7 @@ def clock(monkeypatch):
         monkeypatch.setattr(f"foreframe.training.{module}.time", clock)
 
 
+@pytest.mark.slow
 def test_a_budget_of_minutes_sets_the_steps_and_the_schedule_over_several_launches(cli, clock):
     command = [*SERIES, "--run=run", "--minutes=1"]
     assert "Stopped at step 15 of 60" in cli(*command, "--max_minutes=0.25").out

@@ -97,6 +97,7 @@ def test_19_clips_are_scored_once_alike_at_any_batch_size_from_their_context_alo
     assert ("loses to the context-mean forecast in MSE" in out) == loses
 
 
+@pytest.mark.slow
 def test_an_export_matches_predict_with_tensorflow_alone(cli, trained, predict):
     np.save("a.npy", CLIPS[:2] / np.float32(255))
     for number, frame in enumerate(CLIPS[:2].reshape(-1, 16, 16)):

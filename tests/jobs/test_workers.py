@@ -12,7 +12,7 @@ from foreframe.models.backends.tensorflow.replicas import connect
 from foreframe.runs.folder import locked
 from foreframe.training import workers
 from foreframe.utils.errors import UserError
-from tests.making import TINY, metrics, newest, start
+from tests.making import TINY, exhaustive_but, metrics, newest, start
 
 RUN = [*TINY, "--log_every=1", "--mixed_sinkhorn", "--objective=cot+mse", "--clip_norm=1"]
 
@@ -69,7 +69,7 @@ def test_a_run_moves_between_worker_counts_and_keeps_one_processs_losses(cli, la
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("victim", [0, 1])
+@pytest.mark.parametrize("victim", exhaustive_but([0, 1], 0))
 def test_when_one_worker_dies_the_other_exits_and_leaves_a_checkpoint(launch, tmp_path, victim):
     processes = launch(
         f"--run={tmp_path}", "--steps=100000", "--save_every=2", "--objective=mse", "--model=series_lstm", timeout=45

@@ -17,7 +17,7 @@ from foreframe.runs.presets import PRESETS
 from foreframe.runs.settings import Settings
 from foreframe.utils import KernelSmoothing
 from foreframe.utils.clip import Clip, Layout
-from tests.making import slow_but
+from tests.making import exhaustive_but
 
 LAYOUT = Layout(context=2, horizon=2, height=16, width=16, channels=1)
 FRAMES = np.random.default_rng(0).random((4, 4, 16, 16, 1), "float32")
@@ -166,7 +166,9 @@ def test_real_and_generated_clips_are_both_smoothed():
     assert loss == pytest.approx(np.square(KernelSmoothing()(copied - FRAMES, 2.0))[:, 2:].sum() / 8, rel=1e-4)
 
 
-@pytest.mark.parametrize("model", slow_but(["latent_flow", "warp", "sprites", "simvp", "patch_lstm"], "latent_flow"))
+@pytest.mark.parametrize(
+    "model", exhaustive_but(["latent_flow", "warp", "sprites", "simvp", "patch_lstm"], "latent_flow")
+)
 def test_missing_cells_reach_no_loss_or_gradient_and_a_step_repeats_bit_for_bit(model):
     trained = learner(
         dataclasses.replace(LAYOUT, masked=True),
@@ -193,8 +195,8 @@ def test_missing_cells_reach_no_loss_or_gradient_and_a_step_repeats_bit_for_bit(
     ("options", "tolerance"),
     [
         ({"precision": "mixed_bfloat16"}, 0.05),
-        ({"precision": "mixed_float16"}, 0.01),
-        ({"xla": True}, 1e-4),
+        pytest.param({"precision": "mixed_float16"}, 0.01, marks=pytest.mark.slow),
+        pytest.param({"xla": True}, 1e-4, marks=pytest.mark.slow),
         ({"shared_pass": True}, 1e-6),
         ({"recompute": True}, 1e-5),
     ],

@@ -17,7 +17,7 @@ from foreframe.models.rollout import Rollout, build_generator
 from foreframe.runs.presets import PRESETS
 from foreframe.utils.clip import Clip, Layout
 from foreframe.utils.scaling import Scaling
-from tests.making import slow_but
+from tests.making import exhaustive_but
 
 LAYOUT = Layout(context=3, horizon=3, height=11, width=18, channels=2)
 
@@ -62,7 +62,7 @@ def test_a_critic_sees_neither_the_future_nor_other_clips(name):
     assert changed.tolist() == [[False] * 3 + [True] * 3, [False] * 6]
 
 
-@pytest.mark.parametrize("name", GENERATORS)
+@pytest.mark.parametrize("name", exhaustive_but(GENERATORS, "latent_flow", "warp", "series_lstm"))
 def test_a_forecast_depends_on_context_seed_and_sample_alone(name):
     forecaster, frames = Forecaster(stirred(name), Scaling()), draw(2, 6, 11, 18, 2).numpy()
     other_future = np.concatenate([frames[:, :3], 1 - frames[:, 3:]], axis=1)
@@ -115,7 +115,7 @@ def test_one_set_of_weights_fits_frames_of_any_size(name, height, width):
     assert 0 <= np.min(frames) < np.max(frames) <= 1
 
 
-@pytest.mark.parametrize("name", slow_but(GENERATORS, "latent_flow", "patch_lstm"))
+@pytest.mark.parametrize("name", exhaustive_but(GENERATORS, "latent_flow", "patch_lstm"))
 def test_every_generator_exports_with_its_stride(name, tmp_path):
     forecaster, frames = Forecaster(stirred(name), Scaling()), draw(2, 6, 11, 18, 2)
     counts = {"horizon": 7, "samples": 2, "seed": 3}
