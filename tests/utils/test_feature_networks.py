@@ -3,6 +3,7 @@
 The pinned figures are those of code that passed benchmarks/feature_networks.py, which has the real weights.
 """
 
+import json
 import re
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from foreframe.evaluation.i3d import I3D
 from foreframe.evaluation.video_distances import VideoDistances, as_reference_resizes
 from foreframe.runs.cases import Case
 from foreframe.utils.errors import UserError
+from tests.making import on_jax
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "scores.md").read_text()
 CLIPS = np.random.default_rng(1).random((2, 9, 32, 40, 3), "float32")
@@ -73,6 +75,26 @@ def test_lpips_is_0_for_the_truth_and_scored_by_lead(tmp_path):
     scores = foreframe.score(CLIPS[:, :2], forecasts, lpips=tmp_path / "lpips.npz")
 
     assert scores["model"]["sample_mean"]["lpips"]["by_lead"] == pytest.approx([0, 0.516602], abs=1e-5)
+
+
+@pytest.mark.slow
+def test_jax_gives_the_same_figures(tmp_path):
+    np.savez(tmp_path / "i3d.npz", **i3d_weights())
+    np.savez(tmp_path / "lpips.npz", **alexnet_weights())
+    np.save(tmp_path / "clips.npy", CLIPS)
+    script = """
+        import json, pathlib, numpy as np, foreframe
+        from foreframe.evaluation.i3d import I3D
+        from foreframe.evaluation.video_distances import as_reference_resizes
+        clips = np.load("clips.npy")
+        logits = I3D(pathlib.Path("i3d.npz"))(as_reference_resizes(2 * clips[0] - 1, 224))
+        scores = foreframe.score(clips[:, 1:2], clips[::-1, 1:2], lpips="lpips.npz")
+        print(json.dumps([*logits[:3].tolist(), scores["model"]["sample_mean"]["lpips"]["value"]]))
+    """
+
+    found = json.loads(on_jax(script, cwd=tmp_path))
+
+    assert found == pytest.approx([1.26882, -2.32121, 0.73429, 0.516602], abs=1e-4)
 
 
 @pytest.mark.parametrize(("flag", "message"), [("lpips", "is not LPIPS"), ("features", "lacks Conv3d_1a_7x7")])
