@@ -12,6 +12,7 @@ class Format(NamedTuple):
     defaults: Mapping[str, Any] = {}
     source: str = ""  # Where to get a standard set; also marks it as more specific than the general formats.
     generated: bool = False
+    module: str = ""  # In place of that one, for a reader that lies above `data`.
 
 
 _DIGITS = "digits digit_size turn"
@@ -22,6 +23,7 @@ FORMATS = {
     "digits": Format(_DIGITS, generated=True),
     "ar1": Format(defaults={"context": 10, "horizon": 20}, generated=True),
     "oscillation": Format(defaults={"context": 10, "horizon": 20}, generated=True),
+    "run": Format("conditioned action_clip", module="foreframe.runs.as_data"),
     "moving_mnist": Format(_DIGITS, source="MNIST's idx files or Keras's mnist.npz; see docs/data.md"),
     "kth": Format(source="the KTH action database, www.csc.kth.se/cvap/actions"),
     "ucf101": Format("ucf_split", source="www.crcv.ucf.edu/data/UCF101.php"),
@@ -37,11 +39,11 @@ FORMATS = {
     "lerobot": Format(f"{_ROBOTS} key", source="a LeRobot recording, or the Hugging Face Hub"),
     "tf_agents": Format(f"{_ROBOTS} key", source="TF-Agents' TFRecordObserver, which also writes the .spec"),
     "rlds": Format(f"{_ROBOTS} key episode_values raw_values", source="Open X-Embodiment, through TensorFlow Datasets"),
-    "particles": Format("conditioned", source="learning_to_simulate in google-deepmind/deepmind-research"),
+    "particles": Format("conditioned axes bounds", source="learning_to_simulate in google-deepmind/deepmind-research"),
     "flow": Format(),
     "netcdf": Format("include key level axes missing", {"fit": "patch"}),
     "videos": Format("include strip_width split_cuts axes level missing"),
-    "arrays": Format(_ARRAYS),
+    "arrays": Format(f"{_ARRAYS} bounds"),
     "series": Format(f"{_ARRAYS} columns time_column group_columns"),
 }
 

@@ -53,6 +53,7 @@ class Part:
     overlap: int = 0  # Each sequence shares frames with this many of the next.
     window: Callable[[int, np.ndarray, Window], Excerpt] | None = None  # As `read`, but quicker for a patch.
     tasks: Sequence[str] = ()  # What each sequence shows, in words.
+    label: str = ""  # Its class, in a format that states one.
     titles: Sequence[str] = ()  # What the data itself calls each sequence, such as a station.
     clock: Callable[[int], np.ndarray] | None = None  # The times of a sequence, if `read` gives no coordinates.
     file: Path | None = None  # The one that it was decoded from, which may state a frame rate.

@@ -15,7 +15,6 @@ from foreframe.utils.files import sampled_digest
 _MOST_DIGESTS = 4096  # Of more files than this, evenly spread ones stand for the rest.
 _BYTES_READ = 2**27  # From all the files together. Smaller data is read whole.
 _QUICK_SECONDS, _SHARE_OF_TIME = 0.001, 0.01  # A check that is not quick is made this rarely.
-_CONDITIONING = "--conditioning"
 
 
 class Inventory:
@@ -29,8 +28,9 @@ class Inventory:
             self._paths = {survey.name(path): path for path in files if path not in survey.stores}
             for folder, _, names in (found for store in survey.stores for found in sorted(os.walk(store))):
                 self._paths |= {survey.name(Path(folder, name)): Path(folder, name) for name in sorted(names)}
-        if options.conditioning:
-            self._paths[_CONDITIONING] = Path(options.conditioning)
+        for flag, path in {"--conditioning": options.conditioning, "--captions": options.captions}.items():
+            if path:
+                self._paths[flag] = Path(path)
         self._sizes = {path: size for path in self._paths.values() if (size := _size(path)) >= 0}
         self._next_check = 0.0
 

@@ -50,17 +50,25 @@ class DataOptions(Options):
     cache_gb: float = option(
         50.0, "Beyond this size the cache drops what no job is using, oldest first.", low=0, jobs=_USING, free=True
     )
+    labels: bool = option(False, "Condition on each sequence's class: its folder's name, or the data set's own.")
+    instructions: bool = option(False, "Condition on the sentences of LeRobot or RLDS episodes.", jobs=_SCORING)
+    captions: str | None = option(
+        None, "Condition on the sentences of a CSV file with the columns file,text.", jobs=_USING, path=True
+    )
 
     # Each of the rest belongs to the formats that name it in `data.FORMATS`.
     conditioned: bool = option(False, "Give the generator the data's actions, cameras or extra fields.")
-    conditioning: str | None = option(None, "An .npy file of actions or per-sequence values.", path=True)
+    conditioning: str | None = option(
+        None, "An .npy file of actions, per-sequence values or particle types.", path=True
+    )
     action_clip: float = option(0.0, "Limit actions to plus or minus this; 0 is no limit.", low=0)
     episode_values: str | None = option(None, "Keys under episode_metadata to condition on.")
     camera: str | None = option(None, "Which camera to read, where there are several.")
     include: str | None = option(None, "Read only the files that match this pattern, such as '*.jpg' or 'top/*'.")
     key: str | None = option(None, "Which array, variables, quantity or states to read, such as frames or u,v.")
     level: str | None = option(None, "Which level of a further dimension, such as 850 or depth=0.5,band=2.")
-    axes: str | None = option(None, "Axis order of an array or TIFF, such as NTHWC, TNHW, NTD or HWC.")
+    axes: str | None = option(None, "Axis order of an array or TIFF, such as NTHWC, TNHW, NTD or NTPD.")
+    bounds: str | None = option(None, "The walls around particles: low and high for each axis, such as 0,1,0,1.")
     missing: float | None = option(None, "A value that stands for no measurement, such as -9999.")
     raw_values: bool = option(False, "Take values as stored, whatever scale, fill or packing the file states.")
     split_cuts: bool = option(True, "Find the scene cuts in videos, and keep every clip between two.")
@@ -79,6 +87,8 @@ class DataOptions(Options):
         super().__post_init__()
         if self.length > MAX_CLIP_FRAMES:
             raise UserError(f"--context plus --horizon must be at most {MAX_CLIP_FRAMES}, got {self.length}.")
+        if self.labels and (self.instructions or self.captions):
+            raise UserError("A run takes --labels or sentences, not both.")
         if self.data == "":
             raise UserError("--data is empty. Give it a file or folder.")
 

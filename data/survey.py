@@ -118,7 +118,7 @@ def where_to_get(dataset: str | None) -> str:
 
 def reader(dataset: str) -> ModuleType:
     """Imports the module of a format in `FORMATS`, which offers `read` and, for files, `recognises` and `FILES`."""
-    return importlib.import_module(f"foreframe.data.formats.{dataset}")
+    return importlib.import_module(FORMATS[dataset].module or f"foreframe.data.formats.{dataset}")
 
 
 def recognise(options: DataOptions) -> str:
@@ -132,6 +132,8 @@ def recognise(options: DataOptions) -> str:
             raise UserError(f"{problem}.{where_to_get(options.dataset)}")
         return options.dataset
     survey = Survey(options)
+    if reader("run").recognises(survey):
+        return "run"
     if not survey.files:
         raise UserError(f"{survey.path} is empty.")
     found = [name for name, entry in FORMATS.items() if not entry.generated and reader(name).recognises(survey)]

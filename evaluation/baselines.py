@@ -18,7 +18,11 @@ def baselines(context: np.ndarray, horizon: int, *, kind: str, fill: float) -> d
     if kind == "picture":
         constant["all_black"] = last * 0
     found = {name: np.broadcast_to(frame, (horizon, *frame.shape)) for name, frame in constant.items()}
-    if len(context) > 1 and min(last.shape[:2]) > 1:
+    if kind == "particles":
+        velocity = np.where(valid[-2:].all(axis=0), last - before, 0)
+        found["constant_velocity"] = last + np.arange(1, horizon + 1, dtype="float32")[:, None, None, None] * velocity
+        del found["context_mean"]
+    elif len(context) > 1 and min(last.shape[:2]) > 1:
         found["optical_flow"] = extrapolate(before, last, horizon)
     return found
 

@@ -41,8 +41,13 @@ class Truth:
         thresholds: Sequence[float] = (),
         scales: Sequence[int] = (),
         lpips: Callable[[np.ndarray], np.ndarray] | None = None,
+        on_grid: bool = True,
     ) -> None:
-        """`scales` are the neighbourhoods of the fractions skill score. `lpips` gives a forecast's distances [T]."""
+        """`scales` are the neighbourhoods of the fractions skill score. `lpips` gives a forecast's distances [T].
+
+        Particles are not `on_grid`: those next to each other in the array are no neighbours.
+        """
+        self._has_edges = on_grid and max(frames.shape[1:3]) > 1
         self._scales, self._lpips = scales if min(frames.shape[1:3]) > 1 else (), lpips
         self.valid = np.isfinite(frames)
         self._raw, self.frames = frames, np.where(self.valid, frames, 0).astype("float64")
@@ -73,7 +78,7 @@ class Truth:
             "psnr": _ratio(-10 * np.log10(np.maximum(relative, 10 ** (-MOST_DECIBELS / 10))) * scored, scored),
         }
         scores.update(self._ssim(masked))
-        if max(forecast.shape[1:3]) > 1:
+        if self._has_edges:
             scores["sharpness"] = _ratio(self._neighbour_energy(masked), self._truth_energy)
         if self._lpips:
             scores["lpips"] = _ratio(self._lpips(masked) * scored, scored)

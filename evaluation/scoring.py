@@ -73,6 +73,7 @@ class Scorer:
             thresholds=extras.thresholds,
             scales=extras.scales,
             lpips=extras.lpips.against(np.nan_to_num(case.truth)) if extras.lpips else None,
+            on_grid=self._kind != "particles",
         )
         self._model.add(found := truth.score_ensemble(case.samples))
         self._diagnostics.add(case.samples, case.truth)
@@ -112,7 +113,8 @@ def score_run(run: Trained, request: Request) -> Result:
     with memory_advice(MEMORY_FLAGS):
         result = score(clips, run.forecaster, run.config, extras=extras, **drawing)
         # Whole maps may differ in size, so that one's conditioning need not fit another.
-        swappable = layout.vectors or (layout.maps and clips.source.options.fit != "patch")
+        maps = layout.maps and clips.source.options.fit != "patch" and layout.kind != "particles"
+        swappable = layout.vectors or layout.worded or maps
         if swappable and (effect := actions.effect(clips, run.forecaster, seed=seed, batch_size=batch_size)):
             result.scores["conditioning"] = effect
     return result

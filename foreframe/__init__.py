@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from foreframe.api import Run, evaluate, load, predict, read, train
     from foreframe.control import Controller, Plan
     from foreframe.data.reader import DataReader
+    from foreframe.environment import Environment
     from foreframe.evaluation.arrays import score
     from foreframe.models.forecast import Forecast
     from foreframe.models.generators.base import Generator
@@ -36,6 +37,7 @@ __all__ = [
     "Comparison",
     "Controller",
     "DataReader",
+    "Environment",
     "Forecast",
     "Generator",
     "KernelSmoothing",
@@ -64,6 +66,7 @@ _MODULES = {
     "api": ("Run", "evaluate", "load", "predict", "read", "train"),
     "control": ("Controller", "Plan"),
     "data.reader": ("DataReader",),
+    "environment": ("Environment",),
     "evaluation.arrays": ("score",),
     "models.forecast": ("Forecast",),
     "models.generators.base": ("Generator",),

@@ -30,6 +30,7 @@ from foreframe.utils.clip import Layout, concatenate
 from foreframe.utils.errors import RunError, UserError
 
 if TYPE_CHECKING:
+    from foreframe.environment import Environment, Reward
     from foreframe.models.forecast import Forecast
 
 Folder = str | os.PathLike[str]
@@ -92,6 +93,7 @@ class Run:
         self.folder: Path = self._trained.folder
         self.step: int = self._trained.checkpoint.step
         self.settings: dict[str, Any] = self._trained.config.settings.flat()
+        self.labels: list[str] = self._trained.config.classes  # Those that it was trained on, if any.
         self.layout: Layout = self._trained.config.layout
 
     def __repr__(self) -> str:
@@ -114,7 +116,7 @@ class Run:
             horizon, seed: Unset, the run's.
             samples: Unset, 1; with `mean=True`, which returns their mean as a single sample, 8.
             conditioning: For a conditioned run, a row for each frame of context and horizon: [N,K+horizon,A].
-            flags: Those of the predict job that say how to read the context, such as `stride` or `axes`.
+            flags: Those of the predict job, such as `label`, `text`, `stride` or `axes`.
         """
         flags |= {"horizon": horizon, "samples": samples, "seed": seed}
         with self._request("predict", flags, input=context, conditioning=conditioning) as request:
@@ -137,15 +139,19 @@ class Run:
         """
         from foreframe.models.forecast import Forecast
 
+        if self.layout.kind == "particles":
+            raise UserError("A run of particles predicts whole futures. Call `predict`.")
         flags |= {"samples": samples, "seed": seed}
         with self._request("predict", flags, input=context, conditioning=conditioning) as request:
-            clips = [found.clip for found in Contexts(self._trained, request, horizon=0)]
+            contexts = list(Contexts(self._trained, request, horizon=0))
+        clips, said = [one.clip for one in contexts], [one.words for one in contexts if one.words is not None]
         if len({clip.frames.shape for clip in clips}) > 1:
             raise UserError("The contexts differ in size. Start a forecast for each.")
         clip = concatenate(clips)
         if self._trained.config.actions and clip.vectors is not None:
             clip = clip._replace(vectors=clip.vectors[:, 1:])  # No action leads to the first frame.
-        return Forecast(self._forecaster, clip, samples=samples, seed=self._trained.seed_of(request))
+        words = np.concatenate(said) if said else None
+        return Forecast(self._forecaster, clip, samples=samples, seed=self._trained.seed_of(request), words=words)
 
     def plan(
         self,
@@ -171,6 +177,33 @@ class Run:
             found = list(Plans(self._trained, request, cost=cost, guess=guess))
         frames = np.stack([one.samples for one in of_one_size(one.expected for one in found)])
         return Plan(np.stack([one.actions for one in found]), frames, np.array([one.cost for one in found]))
+
+    def environment(
+        self,
+        reward: "Reward",
+        *,
+        starts: Data | None = None,
+        conditioning: Data | None = None,
+        steps: int | None = None,
+        **flags: Any,
+    ) -> "Environment":
+        """A Gymnasium environment, each of whose steps is a frame that the run predicts under the action.
+
+        Args:
+            reward: Of the new observation and the action: a number, or a number and whether the episode is over.
+            starts: The contexts to begin from, as for `predict`. Unset, those of the run's training split.
+            conditioning, flags: For `starts`, as for `start`.
+            steps: After which an episode is truncated; unset, the run's horizon.
+        """
+        from foreframe.environment import Environment
+
+        if starts is None and (flags or conditioning is not None):
+            raise UserError(f"{next(iter(flags), 'conditioning')} has no effect without starts.")
+        with self._request("predict", flags, input=starts, conditioning=conditioning) as request:
+            found = (
+                None if starts is None else list(Contexts(self._trained, request, horizon=0, needs_conditioning=False))
+            )
+        return Environment(self._trained, reward, starts=found, steps=steps)
 
     def evaluate(self, data: Data | None = None, **flags: Any) -> dict[str, Any]:
         """Scores the run, by default on its own test clips, and returns what evaluation.json would hold.
@@ -201,6 +234,8 @@ class Run:
         """A checked request, whose arrays lie in temporary files so that they are read exactly as files are."""
         if fixed := sorted(flags.keys() & {*_LOADING, *_WRITING, *(["thresholds"] if job == "predict" else [])}):
             raise UserError(f"{fixed[0]} has no effect here: a loaded run returns its result, from its own weights.")
+        if any(isinstance(flags.get(name), list | tuple) for name in ("label", "text")):
+            raise UserError("A call takes one label or one text, for all its sequences.")
         with tempfile.TemporaryDirectory() as scratch:
             files = {name: as_file(value, Path(scratch, f"{name}.npy")) for name, value in inputs.items()}
             cache = {"cache_dir": str(Path(scratch, "cache"))} if any(Path(scratch).iterdir()) else {}

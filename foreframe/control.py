@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from foreframe.utils.errors import UserError
+
 if TYPE_CHECKING:
     from foreframe.api import Run
 
@@ -20,29 +22,34 @@ class Plan(NamedTuple):
 class Controller:
     """Model-predictive control of one episode: it plans from each new frame, beginning with the rest of its last plan.
 
-    The keywords are those of `Run.plan`, such as `goal` or `cost`, and `horizon`.
+    With `every`, it follows a plan for that many steps before it makes the next. The other keywords are those of
+    `Run.plan`, such as `goal` or `cost`, and `horizon`.
     """
 
-    def __init__(self, run: "Run", **planning: Any) -> None:
+    def __init__(self, run: "Run", *, every: int = 1, **planning: Any) -> None:
+        if not 1 <= every <= (horizon := planning.get("horizon") or run.layout.horizon):
+            raise UserError(f"every must be from 1 to the horizon, {horizon}, got {every}.")
         self.plan: Plan | None = None  # The newest.
         self._run, self._seed = run, planning.pop("seed", run.settings["seed"])
-        self._planning, self._steps = planning, 0
+        self._planning, self._every, self._steps = planning, every, 0
         self._frames: collections.deque[np.ndarray] = collections.deque(maxlen=run.layout.context)
         self._actions: collections.deque[np.ndarray] = collections.deque(maxlen=run.layout.context - 1)
 
     def act(self, frame: np.ndarray) -> np.ndarray:
         """The action [A] to take, given the frame [H,W,C], or values [D], that the last one led to."""
         _push(self._frames, np.array(frame))
-        self.plan = self._run.plan(
-            np.stack(self._frames),
-            conditioning=np.stack(self._actions)[None] if self._actions else None,
-            guess=self.plan and self.plan.actions[:, 1:],
-            seed=(self._seed + self._steps) % 2**31,
-            **self._planning,
-        )
+        if self.plan is None or self._steps % self._every == 0:
+            self.plan = self._run.plan(
+                np.stack(self._frames),
+                conditioning=np.stack(self._actions)[None] if self._actions else None,
+                guess=self.plan and self.plan.actions[:, self._every :],
+                seed=(self._seed + self._steps) % 2**31,
+                **self._planning,
+            )
+        action = self.plan.actions[0, self._steps % self._every]
         self._steps += 1
-        _push(self._actions, self.plan.actions[0, 0])
-        return self.plan.actions[0, 0].copy()
+        _push(self._actions, action)
+        return action.copy()
 
 
 def _push(history: collections.deque[np.ndarray], newest: np.ndarray) -> None:

@@ -13,6 +13,7 @@ from foreframe.evaluation import comparison, scoring
 from foreframe.evaluation.extras import Extras
 from foreframe.models.backends import memory_advice
 from foreframe.reports import charts, gallery, pages, tables, text
+from foreframe.reports.particles import as_pictures
 from foreframe.reports.plots import Series, plot_series, save_charts
 from foreframe.runs.cases import Case, cases
 from foreframe.runs.folder import Config
@@ -126,7 +127,8 @@ def _doubts(config: Config, first: Config) -> Iterator[str]:
 
 
 def _side_by_side(drawn: dict[str, list[Case]], first: Trained) -> dict[str, Any]:
-    layout, caption = first.config.layout, "one sample of each run"
+    drawn = {name: list(as_pictures(found, first.config)[0]) for name, found in drawn.items()}
+    layout, caption = as_pictures([], first.config)[1].layout, "one sample of each run"
     shown = next(iter(drawn.values()))
     futures = [{name: found[index].samples for name, found in drawn.items()} for index in range(len(shown))]
     if layout.kind == "series":

@@ -13,6 +13,7 @@ from foreframe.data.io.cache import write_rows
 from foreframe.data.options import DataOptions
 from foreframe.reports import sheets, text
 from foreframe.reports.palette import Palette
+from foreframe.reports.particles import drawn
 from foreframe.reports.plots import Series, plot_series
 from foreframe.runs import merge
 from foreframe.runs.cases import select
@@ -35,11 +36,11 @@ def inspect(request: Request) -> None:
 
     shown, low, high, missing = {}, np.inf, -np.inf, []
     every = max(1, min(_MEASURED, len(source.windows("all"))) // _SHOWN)
-    for number, (name, frames) in enumerate(_sample(source)):
+    for number, (name, frames, maps) in enumerate(_sample(source)):
         low, high = np.nanmin(frames, initial=low), np.nanmax(frames, initial=high)
         missing.append(np.isnan(frames).mean())
         if number % every == 0:
-            shown[name] = frames
+            shown[name] = frames if maps is None or source.layout.kind != "particles" else drawn(frames, maps[0])
     print(f"Range: {low:.6g} to {high:.6g}, {np.mean(missing):.1%} missing, in {len(missing)} evenly spread clips")
 
     is_sheet = output and output.suffix.lower() == ".png"
@@ -63,7 +64,8 @@ def _description(source: Source) -> list[str]:
         counts = (len(np.unique(table[["part", "sequence"]])), np.sum(table["stop"] - table["start"]), len(windows))
         endless = split == "train" and corpus.parts[0].endless
         rows.append([f"  {split}", *("endless" if endless else str(count) for count in counts)])
-    conditioning = f", conditioned on {layout.vectors or layout.maps} values" if layout.vectors or layout.maps else ""
+    values = 0 if layout.kind == "particles" else layout.vectors or layout.maps
+    conditioning = f", conditioned on {values} values" if values else ""
     return [
         f"Format: {options.dataset} ({layout.kind})",
         f"Sequences: {len(lengths)}, of {span} frames; the first is {source.native[0]}x{source.native[1]}",
@@ -87,21 +89,21 @@ def _vectors(source: Source) -> list[str]:
     return [title, *ranges[:_LISTED], *(["  ..."] if len(ranges) > _LISTED else [])]
 
 
-def _sample(source: Source) -> Iterator[tuple[str, np.ndarray]]:
-    """Clips spread over the data or, if it is too short for one, the longest sequence whole."""
+def _sample(source: Source) -> Iterator[tuple[str, np.ndarray, np.ndarray | None]]:
+    """The name, frames and maps of clips spread over the data or, if none fits, of the longest sequence."""
     if not len(source.windows("all")):
         longest = source.stated[np.argmax(source.stated["stop"] - source.stated["start"])]
         times = np.arange(longest["start"], longest["stop"])[: source.options.length]
         needed = splits.shortest_usable(source.options)
         print(f"Warning: a clip needs {needed} frames, so none fits. Lower --context, --horizon or --stride.")
         excerpt = source.corpus.parts[longest["part"]].read(int(longest["sequence"]), times)
-        yield source.name(longest["part"], longest["sequence"]), framing.to_float(excerpt.frames)
+        yield source.name(longest["part"], longest["sequence"]), framing.to_float(excerpt.frames), excerpt.maps
         return
     clips = select(source, "all", _MEASURED)
     for number in clips.numbers:
         clip = source.clips(clips.windows, [number])
         frames = clip.frames if clip.mask is None else np.where(clip.mask > 0, clip.frames, np.nan)
-        yield source.label(clips.windows, number), frames[0]
+        yield source.label(clips.windows, number), frames[0], None if clip.maps is None else clip.maps[0]
 
 
 def _contact_sheet(shown: dict[str, np.ndarray], source: Source, path: Path) -> None:
@@ -113,7 +115,8 @@ def _contact_sheet(shown: dict[str, np.ndarray], source: Source, path: Path) -> 
         series = [Series(n, shown[n][:context, 0, 0], {"data": none}, shown[n][context:, 0, 0]) for n in names[:4]]
         image = plot_series(series, caption=caption, labels=source.corpus.labels)
     else:
-        palette = Palette.fitted(source.layout.kind, shown.values())
+        kind = "picture" if source.layout.kind == "particles" else source.layout.kind
+        palette = Palette.fitted(kind, shown.values())
         strips = [sheets.Strip(name, {"truth": palette.colour(shown[name])}) for name in names]
         image = sheets.sheet(strips, context=context, caption=caption, palette=palette)
     sheets.save_image(image, path)
@@ -131,4 +134,5 @@ def _first_sequence(source: Source) -> Iterator[np.ndarray]:
         frames = framing.to_float(
             framing.with_channels(frames, layout.channels, name=part.name, picture=layout.bounded)
         )
+        frames = frames[:, :, 0] if layout.kind == "particles" else frames
         yield np.where(np.isfinite(frames), frames, np.float32("nan"))

@@ -24,6 +24,8 @@ def predict(request: Request) -> None:
     run = Trained(request)
     output = Path(use.output or run.folder / ("prediction.mp4" if use.plain else "prediction.npy"))
     suffix, summaries = output.suffix.lower(), _summaries(request)
+    if run.config.layout.kind == "particles" and (use.plain or any(summaries) or suffix in _LABELLED):
+        raise UserError("Particles are written as .npy, .png, .gif or .mp4, without --plain, quantiles or thresholds.")
     _check_form(request, output, summaries, series=run.config.layout.kind == "series")
 
     found = Predictions(run, request)
@@ -83,7 +85,7 @@ def _write_plain(found: Predictions, output: Path, request: Request, run: Traine
         every if output.suffix else [path for folder in every for path in (folder, *films.earlier_frames(folder))]
     )
     data = run.config.settings.data
-    outputs.check(replaced, list(filter(None, [request.use.input, data.data, data.conditioning])))
+    outputs.check(replaced, list(filter(None, [request.use.input, data.data, data.conditioning, data.captions])))
     for prediction, row in zip(found.first(found.count), paths, strict=True):
         plain.write_plain(prediction, row, request.use, kind=run.config.layout.kind, fit=found.fit)
     return str(every[0]) if len(every) == 1 else f"{every[0]} to {every[-1]}"

@@ -11,6 +11,7 @@ GENERATORS = {
     "patch_lstm": "foreframe.models.generators.patch_lstm:PatchLSTM",
     "convlstm_unet": "foreframe.models.generators.convlstm_unet:ConvLSTMUNet",
     "series_lstm": "foreframe.models.generators.series_lstm:SeriesLSTM",
+    "graph": "foreframe.models.generators.graph:Graph",
 }
 
 CRITICS = {
@@ -25,6 +26,7 @@ OBJECTIVES = {
     "mae": "foreframe.models.objectives.pixel:AbsoluteError",
     "energy": "foreframe.models.objectives.pixel:EnergyScore",
     "patch_energy": "foreframe.models.objectives.patch_energy:PatchEnergy",
+    "acceleration": "foreframe.models.objectives.acceleration:Acceleration",
 }
 
 

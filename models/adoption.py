@@ -12,20 +12,22 @@ import numpy as np
 from foreframe.models.generators.base import Generator
 from foreframe.models.generators.latent_flow import PAST, PATCH, LatentFlow
 from foreframe.utils.clip import Layout
+from foreframe.utils.words import widened
 
 Arrays = dict[str, np.ndarray]
 
 
 def inputs_differ(old: Layout, new: Layout) -> bool:
     """Whether a frame comes with other values, whatever its size."""
-    return any(getattr(old, name) != getattr(new, name) for name in ("channels", "masked", "vectors", "maps"))
+    names = "channels", "masked", "vectors", "maps", "classes", "text"
+    return any(getattr(old, name) != getattr(new, name) for name in names)
 
 
 def adopt(generator: Generator, weights: Mapping[str, keras.Variable], stored: Arrays, old: Layout) -> int:
     """Assigns to the generator's `weights` what was `stored` under layout `old`. Returns how many it left alone."""
     if isinstance(generator, LatentFlow):
         fresh = {name: keras.ops.convert_to_numpy(weight) for name, weight in weights.items()}
-        stored = stored | _for_general_model(stored, fresh, old, generator.layout)
+        stored = stored | _for_general_model(stored, fresh, widened(old), generator.layout)
     fitting = [name for name, weight in weights.items() if name in stored and stored[name].shape == weight.shape]
     for name in fitting:
         weights[name].assign(stored[name])
@@ -57,11 +59,16 @@ def _for_general_model(stored: Arrays, fresh: Arrays, old: Layout, new: Layout) 
     noise = stored["generator/read_noise/kernel"].shape[2] - old.maps
     reads("read_noise", [np.eye(noise)], keep_rest=old.maps == new.maps)
 
+    def writes_wash(name: str) -> None:
+        changed[name] = np.concatenate([stored[name][..., :1], stored[name][..., 1:] @ writing], axis=-1)
+
     for part in ("kernel", "bias"):
-        wash, detail = (stored[f"generator/{layer}/{part}"] for layer in ("out_wash", "out_detail"))
-        changed[f"generator/out_wash/{part}"] = np.concatenate([wash[..., :1], wash[..., 1:] @ writing], axis=-1)
-        changed[f"generator/out_detail/{part}"] = detail @ np.kron(np.eye(PATCH**2), writing)
+        writes_wash(f"generator/out_wash/{part}")
+        detail = f"generator/out_detail/{part}"
+        changed[detail] = stored[detail] @ np.kron(np.eye(PATCH**2), writing)
     if old.vectors != new.vectors:
-        for name in (name for name in fresh if "plan" in name):
-            changed[name] = fresh[name] if "/first/" in name else np.zeros_like(fresh[name])
+        for name in (name for name in fresh if name.startswith("generator/plan/")):
+            changed[name] = np.zeros_like(fresh[name]) if "/out" in name else fresh[name]
+    elif new.vectors:
+        writes_wash("generator/plan/out_marks")
     return changed

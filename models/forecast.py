@@ -9,10 +9,11 @@ from keras import ops
 
 from foreframe.models import backends, noise
 from foreframe.models.generators.base import Generator
-from foreframe.models.rollout import Carry, Rollout, advance, conditioning_of
-from foreframe.utils.clip import Clip, Tensor
+from foreframe.models.rollout import Carry, Rollout, advance, conditioning_of, under_same_words
+from foreframe.utils.clip import Clip, Tensor, newest_rows
 from foreframe.utils.errors import UserError
 from foreframe.utils.scaling import Scaling, with_gaps
+from foreframe.utils.words import attach, narrowed
 
 # Rows of a forecast are run together up to about this many pixels, to bound the working memory.
 _PIXELS_AT_ONCE = 32 * 64 * 64
@@ -23,6 +24,7 @@ class Forecaster:
 
     def __init__(self, generator: Generator, scaling: Scaling) -> None:
         self.generator, self.scaling = generator, scaling
+        self.layout = narrowed(generator.layout)  # The data's.
         self.first_frame = backends.active().compile(self._first_frame, generator.weights)
         self.next_frame = backends.active().compile(self._next_frame, generator.weights)
 
@@ -64,6 +66,7 @@ class Forecaster:
 
     def _next_frame(self, carry: Carry, known: list[Tensor], rows: Tensor, seed: Tensor, lead: Tensor) -> Carry:
         shape = self.generator.noise_shape(*carry.frame.shape[2:4])
+        known = under_same_words(self.generator, carry, known)
         return advance(self.generator, carry, noise.for_forecast(shape, rows, seed=seed, lead=lead), known)
 
 
@@ -78,11 +81,14 @@ class Forecast:
     Under the same conditioning, its frames are those of a whole forecast with the same seed.
     """
 
-    def __init__(self, forecaster: Forecaster, context: Clip, *, samples: int, seed: int) -> None:
+    def __init__(
+        self, forecaster: Forecaster, context: Clip, *, samples: int, seed: int, words: np.ndarray | None = None
+    ) -> None:
         """`context` has conditioning for its own frames. That of the first may be left out, to repeat the next."""
         self.lead = 0  # Frames predicted so far.
         self._forecaster, self._context, self._samples, self._seed = forecaster, context, samples, np.int32(seed)
         self._rows = np.indices((len(context.frames), samples), "int32").reshape(2, -1).T
+        self._words = words
         self._carry: Carry | None = None
 
     def advance(self, conditioning: np.ndarray | None = None) -> np.ndarray:
@@ -109,7 +115,7 @@ class Forecast:
 
     def _checked(self, conditioning: np.ndarray | None) -> Clip:
         """One frame's conditioning, as a clip without frames."""
-        layout, (count, _, height, width, _) = self._forecaster.generator.layout, self._context.frames.shape
+        layout, (count, _, height, width, _) = self._forecaster.layout, self._context.frames.shape
         if not (layout.vectors or layout.maps):
             if conditioning is not None:
                 raise UserError("The run was trained without conditioning, so `advance` takes none.")
@@ -128,8 +134,8 @@ class Forecast:
         def joined(past: np.ndarray | None, coming: np.ndarray | None) -> np.ndarray | None:
             if coming is None:
                 return None
-            rows = coming if past is None else np.concatenate([past, coming], axis=1)
-            return rows[:, np.maximum(np.arange(-length, 0) + rows.shape[1], 0)]
+            return newest_rows(coming if past is None else np.concatenate([past, coming], axis=1), length)
 
         context = self._context
-        return context._replace(vectors=joined(context.vectors, known.vectors), maps=joined(context.maps, known.maps))
+        clip = context._replace(vectors=joined(context.vectors, known.vectors), maps=joined(context.maps, known.maps))
+        return attach(clip, self._words, length)

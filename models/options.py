@@ -15,6 +15,7 @@ _TERM = re.compile(
     re.IGNORECASE,
 )
 _COT = {"objective": ["cot"]}
+_GRAPH = {"model": ["graph"]}
 _SMOOTHED = {"kernel": ["1d", "2d", "3d"]}
 _SMOOTHED_IN_TIME = {"kernel": ["1d", "3d"]}
 _SMOOTHED_IN_SPACE = {"kernel": ["2d", "3d"]}
@@ -36,6 +37,8 @@ class ModelOptions(Options):
     g_filter_size: int = option(8, "Generator width: channel counts are multiples of it.", low=2, high=128)
     z_channels: int = option(4, "Channels of the noise that each frame is drawn with.", low=1, high=1024)
     objects: int = option(2, "How many objects to follow.", low=1, high=16, needs={"model": ["sprites"]})
+    radius: float | None = option(None, "Within which particles interact; unset, measured.", above=0, needs=_GRAPH)
+    neighbours: int = option(10, "The most that a particle interacts with.", low=1, high=128, needs=_GRAPH)
     teacher_forcing: bool = option(False, "Train on real frames, not on the generator's own.")
     critic: str = option("small", "The two critics; conv_lstm is the published one.", choices=CRITICS, needs=_COT)
     d_filter_size: int = option(8, "Critic width.", low=1, high=128, needs=_COT)
@@ -62,6 +65,12 @@ class LossOptions(Options):
         "cot", f"One of {', '.join(OBJECTIVES)}, your own as package.module:Class, or a sum such as mse+0.1*mae."
     )
     energy_samples: int = option(2, "Futures drawn for each context.", low=2, high=16, needs={"objective": ["energy"]})
+    input_noise: float = option(
+        0.03,
+        "On the velocities that it is shown, in usual accelerations.",
+        low=0,
+        needs={"objective": ["acceleration"]},
+    )
     cot_weight: float = option(1.0, "Weight of cot in the generator's loss.", above=0, needs=_COT)
     sinkhorn_eps: float = option(0.8, "Entropic regularisation (epsilon).", above=0, needs=_COT)
     sinkhorn_l: int = option(100, "Sinkhorn iterations (L).", low=1, high=10_000, needs=_COT)

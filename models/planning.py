@@ -7,10 +7,11 @@ import numpy as np
 from keras import ops
 
 from foreframe.models.forecast import Forecaster
-from foreframe.utils.clip import Clip
+from foreframe.utils.clip import Clip, newest_rows
 from foreframe.utils.errors import UserError
 from foreframe.utils.scaling import Scaling
 from foreframe.utils.smoothing import KernelSmoothing
+from foreframe.utils.words import attach
 
 # Futures [P,T,H,W,C] and their actions [P,T,A], in the data's units -> a number for each, of which less is better.
 Cost = Callable[[np.ndarray, np.ndarray], np.ndarray]
@@ -95,6 +96,7 @@ def best_actions(
     search: Search,
     seed: int,
     guess: np.ndarray | None = None,
+    words: np.ndarray | None = None,
 ) -> tuple[np.ndarray, np.ndarray, float]:
     """The best actions [T,A] that were tried for a clip of one row, their futures [S,T,H,W,C], and their cost.
 
@@ -102,7 +104,7 @@ def best_actions(
     `guess`, which may be shorter than the horizon.
     """
     random = np.random.default_rng(seed)
-    centre = np.zeros((search.horizon, forecaster.generator.layout.vectors))
+    centre = np.zeros((search.horizon, forecaster.layout.vectors))
     if guess is not None and len(guess):
         centre[: len(guess)] = prior.noise(guess)
     spread, best = np.ones_like(centre), None
@@ -110,9 +112,8 @@ def best_actions(
         noise = centre + spread * random.normal(size=(search.candidates, *centre.shape))
         noise[0] = centre
         actions = prior.actions(noise)
-        futures = forecaster(
-            _under(actions, context), [0] * len(actions), horizon=search.horizon, samples=search.samples, seed=seed
-        )
+        clip = _under(actions, context, words)
+        futures = forecaster(clip, [0] * len(actions), horizon=search.horizon, samples=search.samples, seed=seed)
         costs = np.mean([_checked(cost(sample, actions), len(actions)) for sample in futures.swapaxes(0, 1)], axis=0)
         elite = costs.argsort()[: max(2, round(_ELITE_SHARE * len(costs)))]
         if best is None or costs[elite[0]] < best[2]:
@@ -125,12 +126,12 @@ def best_actions(
     return best
 
 
-def _under(actions: np.ndarray, context: Clip) -> Clip:
+def _under(actions: np.ndarray, context: Clip, words: np.ndarray | None) -> Clip:
     """The context once for each course [P,T,A]. Actions of the context that are not known repeat the next that is."""
     clip = context.apply(lambda part: np.repeat(part, len(actions), axis=0))
     known = actions if clip.vectors is None else np.concatenate([clip.vectors, actions], axis=1)
-    missing = clip.frames.shape[1] + actions.shape[1] - known.shape[1]
-    return clip._replace(vectors=np.pad(known, [(0, 0), (missing, 0), (0, 0)], "edge"))
+    length = clip.frames.shape[1] + actions.shape[1]
+    return attach(clip._replace(vectors=newest_rows(known, length)), words, length)
 
 
 def _checked(costs: np.ndarray, count: int) -> np.ndarray:

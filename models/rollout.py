@@ -9,13 +9,14 @@ from foreframe.models import backends, components
 from foreframe.models.generators.base import Generator, Sampled, at_leads
 from foreframe.models.layers import spread
 from foreframe.models.options import ModelOptions
+from foreframe.utils import words
 from foreframe.utils.clip import Clip, Layout, Tensor
 
 
 def build_generator(layout: Layout, options: ModelOptions, extra: Mapping[str, Any] | None = None) -> Generator:
     """The generator that `options` names, with all its weights made. `extra` holds the flags that it declares."""
     kind = components.generator_class(options.model)
-    generator = kind(layout, components.own_options(kind, options, extra))
+    generator = kind(words.widened(layout), components.own_options(kind, options, extra))
     # Foreframe's own generators make their weights on construction, and a trial run would only cost time.
     if not kind.__module__.startswith("foreframe."):
         _run_once(generator)
@@ -30,7 +31,7 @@ def _run_once(generator: Generator) -> None:
     clip = Clip(
         frames,
         ops.ones_like(frames) if layout.masked else None,
-        ops.zeros((1, length, layout.vectors)) if layout.vectors else None,
+        ops.zeros((1, length, words.narrowed(layout).vectors + layout.worded)) if layout.vectors else None,
         ops.zeros((1, length, *size, layout.maps)) if layout.maps else None,
     )
     with backends.plain():
@@ -52,6 +53,26 @@ def conditioning_of(clip: Clip) -> list[Tensor]:
     """Vectors as [B,T,1,1,A] and maps as [B,T,H,W,D], whichever the clip has."""
     vectors = None if clip.vectors is None else clip.vectors[:, :, None, None]
     return [part for part in (vectors, clip.maps) if part is not None]
+
+
+def _with_features(generator: Generator, clip: Clip) -> Clip:
+    """The clip, with any words at the end of its vectors replaced by what the generator makes of them."""
+    if not generator.layout.worded:
+        return clip
+    vectors: Tensor = clip.vectors
+    count = words.narrowed(generator.layout).vectors
+    features = ops.zeros_like(vectors[..., :1]) + generator.word_encoder(vectors[:, -1, count:])[:, None]
+    return clip._replace(vectors=ops.concatenate([vectors[..., :count], features], axis=-1) if count else features)
+
+
+def under_same_words(generator: Generator, carry: Carry, conditioning: list[Tensor]) -> list[Tensor]:
+    """The next frame's conditioning, with the features of the words that the forecast began under, if any."""
+    if not generator.layout.worded:
+        return conditioning
+    count, vectors = words.narrowed(generator.layout).vectors, carry.conditioning[0]
+    if count:
+        vectors = ops.concatenate([conditioning[0][..., :count], vectors[..., count:]], axis=-1)
+    return [vectors, *(conditioning[-1:] if generator.layout.maps else [])]
 
 
 def encoder_inputs(frames: Tensor, mask: Tensor | None, conditioning: list[Tensor]) -> Tensor:
@@ -81,7 +102,7 @@ class Rollout:
     def __init__(self, generator: Generator, clip: Clip, *, teacher_forced: bool = False) -> None:
         self._generator, self._context = generator, generator.layout.context
         self._teacher_forced = teacher_forced
-        self._clip = clip = clip.context(-1 if teacher_forced else self._context)
+        self._clip = clip = _with_features(generator, clip).context(-1 if teacher_forced else self._context)
         self._covered = None if clip.mask is None else ops.max(clip.mask, axis=1, keepdims=True)
         count = clip.frames.shape[1]
         inputs = encoder_inputs(clip.frames, clip.mask, self._conditioning(0, count) + self._conditioning(1, count))

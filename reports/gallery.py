@@ -10,6 +10,7 @@ from PIL import Image
 
 from foreframe.reports import sheets
 from foreframe.reports.palette import Palette
+from foreframe.reports.particles import as_pictures
 from foreframe.reports.plots import Series, plot_series
 from foreframe.reports.sheets import Strip
 from foreframe.runs.cases import Case
@@ -91,6 +92,7 @@ def sprite(strips: Sequence[Strip], *, context: int, palettes: Mapping[str, Pale
 
 def view(shown: Sequence[Case], config: Config, *, caption: str, smooth: Smooth | None = None) -> View:
     """Truth and samples, with maps of the ensemble mean's error and of the samples' spread."""
+    shown, config = as_pictures(shown, config)
     if config.layout.kind == "series":
         series = [
             Series(c.name, c.context[:, 0, 0], {"predicted": c.samples[:, :, 0, 0]}, c.truth[:, 0, 0])
@@ -126,6 +128,7 @@ def save_step(
     folder: Path, config: Config, step: int, shown: Sequence[Case], *, caption: str, smooth: Smooth | None
 ) -> Image.Image:
     """Writes a step's pictures, thins out those of earlier steps, and returns the sheet."""
+    shown, config = as_pictures(shown, config)
     path = sheet_path(folder, step)
     page_view = view(shown, config, caption=caption, smooth=smooth)
     save_view(folder, path.stem, page_view, caption)

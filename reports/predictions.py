@@ -9,6 +9,7 @@ import numpy as np
 from foreframe.data.io.cache import write_rows
 from foreframe.reports import sheets
 from foreframe.reports.palette import Palette
+from foreframe.reports.particles import drawn
 from foreframe.reports.plots import Series, plot_series
 from foreframe.runs.plans import Found
 from foreframe.runs.prediction import Prediction, Summaries, of_one_size
@@ -46,47 +47,57 @@ def write_arrays(forecasts: Iterator[Prediction], output: Path, summaries: Summa
 
 def write_picture(forecasts: list[Prediction], output: Path, summaries: Summaries, run: Trained) -> None:
     """A labelled sheet, animation or plot, by the suffix of `output` and the kind of data."""
-    layout, caption = run.config.layout, f"{run.folder.resolve().name}, step {run.checkpoint.step}"
-    if layout.kind == "series":
-        series = [_series(one, summaries) for one in forecasts]
-        sheets.save_image(plot_series(series, caption=caption, labels=run.config.labels), output)
-        return
-    palette = Palette.fitted(layout.kind, [one.seen for one in forecasts], name=run.config.quantity)
-    strips = [_strip(one, summaries, palette) for one in forecasts]
-    drawing: dict[str, Any] = {"context": layout.context, "caption": caption, "palette": palette}
-    drawing["others"] = [_PROBABILITY] if summaries.thresholds else []
+    if run.config.layout.kind == "series":
+        _write_plot([_series(one, summaries) for one in forecasts], output, run)
+    elif run.config.layout.kind == "particles":
+        _write_strips([_particles(one) for one in forecasts], output, run, Palette())
+    else:
+        palette = _palette(forecasts, run)
+        strips = [_strip(one, summaries, palette) for one in forecasts]
+        _write_strips(strips, output, run, palette, others=[_PROBABILITY] if summaries.thresholds else [])
+
+
+def write_plans(plans: list[Found], output: Path, run: Trained) -> None:
+    """A sheet or a plot of the future that is expected under each plan, with its goal."""
+    palette = _palette([plan.expected for plan in plans], run)
+    series, strips = [], []
+    for plan in plans:
+        name, seen, future = plan.expected.context.name, plan.expected.seen, plan.expected.samples[0]
+        rows = {"expected": future, "goal": np.broadcast_to(np.asarray(plan.goal), future.shape)}
+        if run.config.layout.kind == "series":
+            series.append(Series(name, seen[:, 0, 0], {label: row[None, :, 0, 0] for label, row in rows.items()}))
+        else:
+            strips.append(sheets.Strip(name, {label: palette.colour(np.vstack([seen, rows[label]])) for label in rows}))
+    if series:
+        _write_plot(series, output, run)
+    else:
+        _write_strips(strips, output, run, palette)
+
+
+def _palette(forecasts: list[Prediction], run: Trained) -> Palette:
+    return Palette.fitted(run.config.layout.kind, [one.seen for one in forecasts], name=run.config.quantity)
+
+
+def _caption(run: Trained) -> str:
+    return f"{run.folder.resolve().name}, step {run.checkpoint.step}"
+
+
+def _write_plot(series: list[Series], output: Path, run: Trained) -> None:
+    sheets.save_image(plot_series(series, caption=_caption(run), labels=run.config.labels), output)
+
+
+def _write_strips(strips: list[sheets.Strip], output: Path, run: Trained, palette: Palette, **drawing: Any) -> None:
+    drawing |= {"context": run.config.layout.context, "caption": _caption(run), "palette": palette}
     if output.suffix.lower() == ".png":
         sheets.save_image(sheets.sheet(strips, **drawing), output)
     else:
         sheets.save_animation(sheets.animation(strips, **drawing), output)
 
 
-def write_plans(plans: list[Found], output: Path, run: Trained) -> None:
-    """A sheet or a plot of the future that is expected under each plan, with its goal."""
-    layout, caption = run.config.layout, f"{run.folder.resolve().name}, step {run.checkpoint.step}"
-    expected = [one.expected for one in plans]
-    rows = [
-        {
-            "expected": one.expected.samples[0],
-            "goal": np.broadcast_to(np.asarray(one.goal), one.expected.samples.shape[1:]),
-        }
-        for one in plans
-    ]
-    if layout.kind == "series":
-        series = [
-            Series(one.context.name, one.seen[:, 0, 0], {name: row[None, :, 0, 0] for name, row in found.items()})
-            for one, found in zip(expected, rows, strict=True)
-        ]
-        sheets.save_image(plot_series(series, caption=caption, labels=run.config.labels), output)
-        return
-    palette = Palette.fitted(layout.kind, [one.seen for one in expected], name=run.config.quantity)
-    strips = [
-        sheets.Strip(
-            one.context.name, {name: palette.colour(np.concatenate([one.seen, row])) for name, row in found.items()}
-        )
-        for one, found in zip(expected, rows, strict=True)
-    ]
-    sheets.save_image(sheets.sheet(strips, context=layout.context, caption=caption, palette=palette), output)
+def _particles(one: Prediction) -> sheets.Strip:
+    positions = np.concatenate([one.seen, one.samples[0, :, :, None]])
+    frames = drawn(positions, np.asarray(one.context.clip.maps)[0, 0])
+    return sheets.Strip(one.context.name, {"sample 1": Palette().colour(frames)})
 
 
 def _series(one: Prediction, summaries: Summaries) -> Series:

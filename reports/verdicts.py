@@ -13,6 +13,7 @@ BASELINES = {
     "all_black": "all black",
     "context_mean": "context mean",
     "optical_flow": "optical flow",
+    "constant_velocity": "constant velocity",
 }
 _DIVERSE = 0.3  # The spread/skill from which samples are visibly unlike.
 

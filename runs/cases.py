@@ -24,6 +24,7 @@ class Case(NamedTuple):
     truth: np.ndarray  # [horizon,H,W,C]; NaN where missing
     samples: np.ndarray  # [S,horizon,H,W,C]
     times: Callable[[], list[str]] = list  # Reads the valid time of each frame, if the data has dates.
+    maps: np.ndarray | None = None  # For particles: their types and walls [P,1,1+2D].
 
 
 class Selection(NamedTuple):
@@ -67,10 +68,11 @@ def cases(clips: Selection, forecaster: Any, *, samples: int, seed: int, batch_s
             clip = _middle(clip, clips.side)
         futures = forecaster(clip, numbers, horizon=layout.horizon, samples=samples, seed=seed)
         frames = clip.frames if clip.mask is None else np.where(clip.mask > 0, clip.frames, np.nan)
-        for number, whole, future in zip(numbers, frames, futures, strict=True):
+        for row, (number, whole, future) in enumerate(zip(numbers, frames, futures, strict=True)):
             name, times = source.label(clips.windows, number), functools.partial(source.times, clips.windows, number)
             name += f", middle {whole.shape[1]}x{whole.shape[2]}" if clips.side else ""
-            yield Case(name, whole[: layout.context], whole[layout.context :], future, times)
+            maps = np.array(np.asarray(clip.maps)[row, layout.context - 1]) if layout.kind == "particles" else None
+            yield Case(name, whole[: layout.context], whole[layout.context :], future, times, maps)
 
 
 def _middle(clip: Clip, side: int) -> Clip:

@@ -24,6 +24,7 @@ from foreframe.runs import merge
 from foreframe.runs.request import Request
 from foreframe.runs.settings import READING
 from foreframe.runs.trained import Trained
+from foreframe.runs.wording import codes_for
 from foreframe.utils.clip import Clip, Layout
 from foreframe.utils.errors import UserError
 
@@ -59,6 +60,7 @@ class Context(NamedTuple):
     coordinates: dict[str, np.ndarray] | None  # With the times of the predicted frames.
     number: int  # Which decides its noise. Several plans for one sequence share it.
     origin: Origin
+    words: np.ndarray | None = None  # [1,W], as `utils.words` encodes them.
 
 
 class Contexts:
@@ -76,11 +78,15 @@ class Contexts:
         """`layout` replaces the run's, to read another number of frames or no conditioning."""
         layout, flags = layout or run.config.layout, request.flags
         self._config, self._horizon = dataclasses.replace(run.config, layout=layout), horizon
-        given = {name: flags[name] for name in flags.keys() & (READING | {"stride"}) - {"conditioning"}}
+        given = {name: flags[name] for name in flags.keys() & (READING | {"stride", "captions"}) - {"conditioning"}}
         options = merge.for_reading(self._config, given | {"data": str(request.use.input)})
         self._options: DataOptions = dataclasses.replace(options, conditioning=None, axes=flags.get("axes"))
         if options.dataset in ("videos", "netcdf"):
             self._options = dataclasses.replace(self._options, axes=options.axes)
+        if particles := layout.kind == "particles":
+            # For these, --conditioning holds the types, which the reader takes.
+            reading = {"axes": flags.get("axes", "NTPD"), "conditioning": flags.get("conditioning")}
+            self._options = dataclasses.replace(self._options, **reading)
         if options.dataset == "arrays":
             with reporting(f"Reading {options.data}"):
                 self.corpus = arrays.read(self._options, by_rank=_SERIES_AXES if layout.kind == "series" else _AXES)
@@ -91,12 +97,13 @@ class Contexts:
         self.notes = run.check_corpus(self.corpus, options.data)
         self.notes += [f"Warning: {doubt}" for doubt in self.corpus.doubts]
         self._sequences = [(part, index) for part in self.corpus.parts for index in part.newest()]
+        self._words = codes_for(self._config, request, self._options, self._sequences)
         self._start, self.fit = request.use.start, self._options.fit
-        self._path = flags.get("conditioning")
+        self._path = None if particles else flags.get("conditioning")
         if self._path and not (layout.vectors or layout.maps):
             raise UserError("--conditioning has no effect: the run was trained without conditioning.")
         # Without a file of its own, the future's conditioning can only come from the input's last frames.
-        borrows = bool(layout.vectors or layout.maps) and not self._path
+        borrows = bool(layout.vectors or layout.maps) and not (self._path or particles)
         self.held_back = horizon if borrows or request.use.with_truth else 0
         if borrows and horizon and not self._start:
             self.notes.append(
@@ -151,12 +158,25 @@ class Contexts:
         excerpt = assembly.conform(excerpt, layout, self._options, name=name)
         if self._path:
             excerpt = self._with_supplied(excerpt, number)
+        elif layout.kind == "particles":
+            excerpt = excerpt._replace(maps=self._particle_maps(np.asarray(excerpt.maps)[-1:], name))
         elif excerpt.vectors is not None:
             excerpt = excerpt._replace(vectors=assembly.align(excerpt.vectors, times, actions=self._config.actions))
         clip = assembly.to_clip([excerpt._replace(frames=excerpt.frames[: layout.context])], masked=True)
         coordinates = excerpt.coordinates and self._future(excerpt.coordinates, whole, clip)
         name += f", plan {number + 1}" if self._plans > 1 else ""
-        return Context(name, clip, coordinates, number // self._plans, Origin(part, index, before - 1, stride))
+        sequence, origin = number // self._plans, Origin(part, index, before - 1, stride)
+        words = None if self._words is None else self._words[sequence, None]
+        return Context(name, clip, coordinates, sequence, origin, words)
+
+    def _particle_maps(self, newest: np.ndarray, name: str) -> np.ndarray:
+        """Types and walls for the context and the horizon. An input without types has the run's only one."""
+        trained, maps = self._config.grid["types"], newest.repeat(self._config.layout.context + self._horizon, axis=0)
+        if not self.corpus.grid["types"] and len(trained) > 1:
+            raise UserError(f"The run knows the types {trained}, and {name} has none. Pass --conditioning=TYPES.npy.")
+        if not self.corpus.grid["types"] or not trained:
+            maps[..., 0] = trained[0] if trained else 0
+        return maps
 
     def _carries_conditioning(self, excerpt: Excerpt) -> bool:
         return (excerpt.vectors if self._config.layout.vectors else excerpt.maps) is not None

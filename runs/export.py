@@ -3,7 +3,7 @@
 import shutil
 import tempfile
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from foreframe.runs.folder import FORMAT_VERSION
 from foreframe.runs.request import Request
@@ -25,6 +25,8 @@ class Exported(NamedTuple):
 
 def export(run: Trained, request: Request) -> Exported:
     """Replaces an earlier export at --output, and nothing else."""
+    if run.config.layout.kind == "particles":
+        raise UserError("A run of particles cannot be exported. `predict`, or `foreframe.load`, runs it.")
     output = Path(request.use.output).absolute() if request.use.output else run.folder / "export"
     found = {path.name for path in output.iterdir()} if output.is_dir() else set()
     if output.is_file() or (found and not {_MARK} <= found <= _OURS):
@@ -38,9 +40,8 @@ def export(run: Trained, request: Request) -> Exported:
         fresh = Path(scratch, "export").absolute()
         data = run.config.settings.data
         try:
-            inputs = save(
-                forecaster, fresh, size=size, actions=run.config.actions, crop=data.fit == "crop", stride=data.stride
-            )
+            reading: dict[str, Any] = {"actions": run.config.actions, "crop": data.fit == "crop", "stride": data.stride}
+            inputs = save(forecaster, fresh, size=size, classes=run.config.classes, **reading)
         except OSError as error:
             raise RunError(f"{output} could not be written, and is left as it was: {error}.") from error
         write_json(fresh / _MARK, {"format_version": FORMAT_VERSION, "step": run.checkpoint.step})

@@ -53,6 +53,7 @@ class Config:
     labels: list[str]
     grid: dict[str, Any] = dataclasses.field(default_factory=dict)
     reading: int = 1  # The `READING` of the release that began the run.
+    classes: list[str] = dataclasses.field(default_factory=list)  # The labels that it was trained on.
     replans: list[Replan] = dataclasses.field(default_factory=list)
 
     @classmethod
@@ -70,6 +71,7 @@ class Config:
             labels=list(corpus.labels),
             grid=corpus.grid,
             reading=READING,
+            classes=source.classes,
         )
 
     def corrected(self, corpus: Corpus) -> str | None:
@@ -123,7 +125,7 @@ class Config:
             values = _as_first_read(values, facts["labels"])
         config = cls(settings=Settings.pick(values), **facts)
         soundness.check_types(config, cls, "config.json")
-        soundness.check_facts(config.settings, config.layout, config.scaling)
+        soundness.check_facts(config.settings, config.layout, config.scaling, config.classes)
         return config
 
 

@@ -14,6 +14,7 @@ from typing import Any
 from foreframe.data import FORMATS
 from foreframe.data.formats.series import as_flag
 from foreframe.data.inventory import Inventory
+from foreframe.data.io import positions
 from foreframe.data.io.tables import is_unnamed
 from foreframe.data.options import DataOptions
 from foreframe.data.survey import recognise
@@ -21,13 +22,14 @@ from foreframe.models import GENERATORS, OBJECTIVES
 from foreframe.models.options import LossOptions, OptimizerOptions
 from foreframe.runs.checkpoints import named
 from foreframe.runs.folder import Config, read_digests
-from foreframe.runs.presets import BY_KIND, FIRST_QUICKSTART, GENERAL, PRESETS, batch_for
+from foreframe.runs.presets import BY_KIND, FIRST_QUICKSTART, GENERAL, PARTICLE_CLIPS, PRESETS, batch_for
 from foreframe.runs.request import Request, declared_groups
 from foreframe.runs.settings import FIELDS, FORMAT_FLAGS, MAY_CHANGE, READING, LaunchOptions, RunOptions, Settings
 from foreframe.utils.clip import Layout
 from foreframe.utils.errors import UserError
 
 _CLIP_SHAPE = {"context", "horizon", "stride", "height", "width", "channels", "conditioned", "log_scale"}
+_CLIP_SHAPE |= {"labels", "instructions"}
 
 
 def for_new_run(flags: Mapping[str, Any]) -> dict[str, Any]:
@@ -37,7 +39,13 @@ def for_new_run(flags: Mapping[str, Any]) -> dict[str, Any]:
         values["dataset"] = "digits"
     dataset = recognise(DataOptions.pick(values))
     check_format_flags(flags, dataset)
-    return {**FORMATS[dataset].defaults, **values, "dataset": dataset}
+    if values.get("model") == "graph":
+        values["axes"] = values.get("axes") or "NTPD"
+    defaults = PARTICLE_CLIPS if positions.wanted(DataOptions.pick(values)) else FORMATS[dataset].defaults
+    if dataset == "run":
+        layout = Config.read(Path(values["data"])).layout
+        defaults = {"context": layout.context, "horizon": layout.horizon}
+    return {**defaults, **values, "dataset": dataset}
 
 
 def chosen(flags: Mapping[str, Any]) -> dict[str, Any]:
@@ -69,7 +77,7 @@ def with_recipe(values: Mapping[str, Any], kind: str) -> dict[str, Any]:
 
 
 def _recipe(values: Mapping[str, Any], kind: str) -> dict[str, Any]:
-    return GENERAL if _is_general(values, unnamed=kind != "series") else BY_KIND[kind]
+    return GENERAL if _is_general(values, unnamed=kind not in ("series", "particles")) else BY_KIND[kind]
 
 
 def _is_general(flags: Mapping[str, Any], *, unnamed: bool = True) -> bool:
@@ -84,8 +92,10 @@ def _is_general(flags: Mapping[str, Any], *, unnamed: bool = True) -> bool:
 
 def complete(values: Mapping[str, Any], layout: Layout, flags: Collection[str] = ()) -> Settings:
     """The settings of a new run, once its data has been opened. `flags` names those that the user gave."""
-    values = with_recipe(values, layout.kind) | {"height": layout.height, "width": layout.width}
-    values["channels"] = layout.channels
+    values = with_recipe(values, layout.kind) | {"channels": layout.channels}
+    _check_particles(values, layout)
+    if layout.kind != "particles":
+        values |= {"height": layout.height, "width": layout.width}
     if values.get("batch_size", 0) is None:
         values["batch_size"] = batch_for(layout.height, layout.width)
     if "steps" in flags and "lr_decay_steps" not in flags:
@@ -93,6 +103,19 @@ def complete(values: Mapping[str, Any], layout: Layout, flags: Collection[str] =
     # A component's own defaults are stored too, so that changing them later leaves this run alone.
     own = {name: value for group in declared_groups(values) for name, value in vars(group.pick(values)).items()}
     return Settings.pick({name: value for name, value in values.items() if name in FIELDS} | own)
+
+
+def _check_particles(values: Mapping[str, Any], layout: Layout) -> None:
+    """Of Foreframe's generators, only the graph takes positions, and it takes nothing else."""
+    model, loss = values.get("model", FIELDS["model"].default), LossOptions.pick(values)
+    if model == "graph" and layout.kind != "particles":
+        raise UserError("--model=graph needs positions: arrays [N,T,P,D], or learning-to-simulate records.")
+    if layout.kind == "particles" and ((model != "graph" and model in GENERATORS) or loss.kernel != "none"):
+        raise UserError("Positions of particles need --model=graph, without a preset or smoothing.")
+    if model == "graph" and layout.context < 3:
+        raise UserError("--model=graph needs a --context of at least 3, to see an acceleration.")
+    if "acceleration" in loss.terms and model != "graph":
+        raise UserError("--objective=acceleration is for --model=graph.")
 
 
 def _stretched(values: Mapping[str, Any]) -> dict[str, int]:
@@ -136,7 +159,7 @@ def for_resumed_run(request: Request, config: Config, folder: Path) -> dict[str,
 
 def _moved(stored: Mapping[str, Any], asked: Mapping[str, Any], folder: Path) -> set[str]:
     """The paths that may be given anew: those that have gone, or all, if the new ones hold a copy of the data."""
-    paths = {name for name in ("data", "conditioning") if stored[name]}
+    paths = {name for name in ("data", "conditioning", "captions") if stored[name]}
     new = {name: asked[name] for name in paths & asked.keys() if asked[name] != stored[name]}
     digests = read_digests(folder) if new and all(map(os.path.exists, new.values())) else {}
     if digests and Inventory(DataOptions.pick({**stored, **new})).holds(digests):
@@ -154,7 +177,7 @@ def for_reading(config: Config, flags: Mapping[str, Any]) -> DataOptions:
         if dataset != stored["dataset"]:
             stored = {name: value for name, value in stored.items() if name not in READING - MAY_CHANGE}
         if not moved:
-            stored |= {"conditioning": None, "resplit": False, "include": None}
+            stored |= {"conditioning": None, "captions": None, "resplit": False, "include": None}
         stored |= {"dataset": dataset, "data": None}
     options = DataOptions.pick(stored | dict(flags))
     check_format_flags(flags, str(options.dataset))
@@ -162,6 +185,11 @@ def for_reading(config: Config, flags: Mapping[str, Any]) -> DataOptions:
         # Values mean what they meant in training, even if these happen to lie between 0 and 1.
         known = config.value_range if config.layout.bounded else "physical"
         options = dataclasses.replace(options, value_range=None if known in ("0,1", "0,255") else known)
+    if config.layout.kind == "particles":
+        # Arrays do not say where their walls are, so they are the run's.
+        walls = positions.as_flag(config.grid["bounds"]) if options.data != config.settings.data.data else None
+        bounds = options.bounds or (walls if options.dataset == "arrays" else None)
+        options = dataclasses.replace(options, axes=options.axes or "NTPD", bounds=bounds)
     # A column or a variable is known by its name, wherever it stands in another file.
     if options.dataset == "series" and not options.columns and not is_unnamed(config.labels):
         options = dataclasses.replace(options, columns=as_flag(config.labels))

@@ -1,6 +1,7 @@
 """Planning with a trained run: reading the contexts and goals, and searching for each."""
 
 import dataclasses
+import functools
 import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -44,8 +45,7 @@ class Plans:
         guess: np.ndarray | None = None,
     ) -> None:
         layout, use = run.config.layout, request.use
-        if not layout.vectors or layout.maps or not run.config.actions:
-            raise UserError(f"{run.folder} was not trained on actions alone, so it cannot plan. See --conditioned.")
+        require_actions(run)
         if (use.goal is None) == (cost is None):
             raise UserError("A plan needs --goal, the frame to reach; from Python, either a goal or a cost.")
         self._run, self._request, self._cost = run, request, cost
@@ -68,7 +68,7 @@ class Plans:
         forecaster, request, use = self._run.forecaster, self._request, self._request.use
         from foreframe.models import planning  # It imports Keras, whose backend had to be chosen first.
 
-        scaling = _with_ranges(self._run)
+        scaling = with_ranges(self._run)
         search = planning.Search(self.horizon, use.candidates, use.rounds, request.value("samples"))
         for number, (context, goal) in enumerate(zip(self._contexts, self._goals, strict=True)):
             clip = context.clip
@@ -85,12 +85,20 @@ class Plans:
                     search=search,
                     seed=self._run.seed_of(request),
                     guess=None if self._guess is None else self._guess[number],
+                    words=context.words,
                 )
             yield Found(actions, Prediction(context, with_gaps(futures[None], clip.mask)[0]), cost, goal)
 
 
-def _with_ranges(run: Trained) -> Scaling:
-    """A run of release cc2cc3e did not store the range of its actions, so that is measured on its data."""
+def require_actions(run: Trained) -> None:
+    """Refuses a run that cannot be acted in."""
+    if not run.config.layout.vectors or run.config.layout.maps or not run.config.actions:
+        raise UserError(f"{run.folder} was not trained on actions alone, so it cannot plan or act. See --conditioned.")
+
+
+@functools.lru_cache(maxsize=1)
+def with_ranges(run: Trained) -> Scaling:
+    """The run's scaling. One of release cc2cc3e lacks the range of its actions, so that is measured on its data."""
     scaling = run.config.scaling
     if not scaling.vector_ranges:
         try:
@@ -119,7 +127,7 @@ def _goals(run: Trained, request: Request, count: int) -> list[np.ndarray | None
             frames = _as_sequences(path, run)
             np.save(path := Path(scratch, path.name), frames)
             flags = {"cache_dir": scratch}
-        alone = dataclasses.replace(layout, context=1, vectors=0, maps=0)
+        alone = dataclasses.replace(layout, context=1, vectors=0, maps=0, classes=0, text=False)
         found = Contexts(run, Request(job="plan", flags=flags | {"input": str(path)}), horizon=0, layout=alone)
         goals = [np.where(np.asarray(one.clip.mask) > 0, one.clip.frames, np.nan)[0, 0] for one in found]
     if len(goals) not in (1, count):

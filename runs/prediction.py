@@ -14,6 +14,7 @@ from foreframe.runs.trained import MEMORY_FLAGS, Trained
 from foreframe.utils.clip import concatenate
 from foreframe.utils.errors import UserError
 from foreframe.utils.scaling import with_gaps
+from foreframe.utils.words import attach
 
 _MOST_FRAMES = 100_000
 _SAMPLES_IN_MEAN = 8
@@ -24,7 +25,7 @@ class Prediction(NamedTuple):
     """The futures of one sequence, in the data's units."""
 
     context: Context
-    samples: np.ndarray  # [S,horizon,H,W,C]; NaN where the context never had data
+    samples: np.ndarray  # [S,horizon,H,W,C], or [S,horizon,P,D] for particles; NaN where the context never had data
 
     @property
     def seen(self) -> np.ndarray:
@@ -81,11 +82,14 @@ class Predictions:
         for shape, alike in itertools.groupby(contexts, key=lambda context: context.clip.frames.shape[2:]):
             size = max(1, min(self._batch_size, VALUES_AT_ONCE // check_size(self.samples, self.horizon, shape)))
             while batch := list(itertools.islice(alike, size)):
-                clip, numbers = concatenate([context.clip for context in batch]), [context.number for context in batch]
-                forecaster = self._run.forecaster
+                length = self._run.config.layout.context + self.horizon
+                clip = concatenate([attach(context.clip, context.words, length) for context in batch])
+                forecaster, numbers = self._run.forecaster, [context.number for context in batch]
                 with memory_advice(MEMORY_FLAGS):
                     futures = forecaster(clip, numbers, horizon=self.horizon, samples=self.samples, seed=self._seed)
                 futures = with_gaps(futures, clip.mask)
+                if self._run.config.layout.kind == "particles":
+                    futures = futures[..., 0, :]
                 yield from map(Prediction, batch, futures.mean(axis=1, keepdims=True) if self.mean else futures)
 
 

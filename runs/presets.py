@@ -68,6 +68,7 @@ PRESETS: dict[str, Preset] = {
 }
 
 GENERAL = _general(3000)
+PARTICLE_CLIPS = {"context": 4, "horizon": 20}
 
 # Without a preset, for series and for commands that name an older model or objective.
 _FRAMES = _plan(1500) | {"objective": "mse"}
@@ -75,6 +76,7 @@ BY_KIND: dict[str, Preset] = {
     "picture": _FRAMES,
     "field": _FRAMES,
     "flow": _FRAMES,
+    "particles": _general(4000, lr=3e-3) | {"model": "graph", "objective": "acceleration", "batch_size": 4},
     "series": _plan(2000)
     | {"model": "series_lstm", "critic": "series", "z_channels": 32, "teacher_forcing": True}
     | {"objective": "energy", "batch_size": 32, "save_every": 500},

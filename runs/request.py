@@ -30,7 +30,7 @@ JOB_DEFAULTS: dict[str, dict[str, Any]] = {
 }
 # These may repeat the flags that their run was trained with; `Trained` checks that they do.
 _REPEATING = ("evaluate", "predict", "plan", "export")
-_READ = ("data", "conditioning", "input", "goal", "truth", "past", "features", "lpips")
+_READ = ("data", "conditioning", "captions", "input", "goal", "truth", "past", "features", "lpips")
 
 
 def declared_groups(flags: Mapping[str, Any]) -> list[type[Options]]:

@@ -100,6 +100,10 @@ class UseOptions(Options):
     fps: float | None = option(
         None, "With --plain, frames a second; unset, the input's, or else 10.", low=0.01, high=1000, jobs=["predict"]
     )
+    label: str | None = option(None, "The class to continue as, for a run with --labels.", jobs=["predict", "plan"])
+    text: str | None = option(
+        None, "The sentence to follow, for a run that was trained on text.", jobs=["predict", "plan"]
+    )
     goal: str | None = option(
         None, "The frame to reach: an image, an array, or the last of a video.", jobs=["plan"], path=True
     )

@@ -9,6 +9,7 @@ from typing import Any
 from foreframe.data.options import MAX_CHANNELS
 from foreframe.runs.settings import Settings
 from foreframe.utils.clip import Layout
+from foreframe.utils.particles import MAX_PARTICLES
 from foreframe.utils.scaling import Scaling
 
 _LARGEST_FLOAT32 = 3.5e38
@@ -33,15 +34,21 @@ def check_types(value: Any, kind: Any, name: str) -> None:
             check_types(item, inner[-1], name)
 
 
-def check_facts(settings: Settings, layout: Layout, scaling: Scaling) -> None:
+def check_facts(settings: Settings, layout: Layout, scaling: Scaling, classes: list[str]) -> None:
     """Raises `ValueError` if what was measured of the data contradicts the settings, or itself."""
-    for name in ("context", "horizon", "height", "width", "channels"):
+    for name in ("context", "horizon", "channels", *(() if layout.kind == "particles" else ("height", "width"))):
         if getattr(layout, name) != getattr(settings.data, name):
             raise ValueError(f"{name} is given twice, and differs")
-    if layout.kind not in ("picture", "field", "flow", "series") or min(layout.vectors, layout.maps) < 0:
+    if layout.kind not in ("picture", "field", "flow", "series", "particles") or min(layout.vectors, layout.maps) < 0:
         raise ValueError("its layout is impossible")
+    if layout.kind == "particles" and not (0 < layout.height <= MAX_PARTICLES and layout.width == 1):
+        raise ValueError("its count of particles is impossible")
     if max(layout.vectors, layout.maps) > MAX_CHANNELS**2 or scaling.low > scaling.high:
         raise ValueError("its conditioning or its range of values is impossible")
+    data = settings.data
+    worded = len(classes), data.labels, bool(data.instructions or data.captions)
+    if (layout.classes, bool(classes), layout.text) != worded:
+        raise ValueError("its labels or its text do not fit its layout")
     widths = {"frames": 0 if layout.bounded else layout.channels, "vectors": layout.vectors, "maps": layout.maps}
     expected = {name: [width, width] for name, width in widths.items() if width}
     if {name: list(map(len, rows)) for name, rows in scaling.moments.items()} != expected:

@@ -45,7 +45,7 @@ class Trained:
                 raise UserError(f"--{name}={value} has no effect on {request.job}.{known}")
         if "run" in request.flags and request.flags.get("preset", stored["preset"]) != stored["preset"]:
             raise UserError(f"{self.folder} was not trained with --preset={request.flags['preset']}.")
-        request.spare(stored["data"], stored["conditioning"], run=self.folder)
+        request.spare(stored["data"], stored["conditioning"], stored["captions"], run=self.folder)
 
     def seed_of(self, request: Request) -> int:
         """The seed of a request's forecasts: its own, or else the run's."""
@@ -70,7 +70,7 @@ class Trained:
         """Refuses data of another kind than the run's, such as physical values for a run of pictures."""
         trained = self.config.layout.kind
         if {kind, trained} != {"field", "flow"} and kind != trained:
-            words = {"picture": "pictures", "series": "series"}
+            words = {"picture": "pictures", "series": "series", "particles": "particles"}
             raise UserError(
                 f"{data} holds {words.get(kind, 'physical values')}, and the run was trained on "
                 f"{words.get(trained, 'physical values')}. For an array, check --value_range and --axes."
@@ -94,10 +94,13 @@ class Trained:
         request = request or self._request
         flags, own = request.flags, self.config.settings.data
         options = merge.for_reading(self.config, {name: flags[name] for name in flags.keys() & DataOptions.names()})
-        source, layout = Source(options, divided_by=own), self.config.layout
+        source, layout = Source(options, divided_by=own, classes=self.config.classes), self.config.layout
         self.check_kind(source.layout.kind, options.data)
         if (source.layout.vectors, source.layout.maps) != (layout.vectors, layout.maps):
             raise UserError(f"{options.data} has other conditioning than the run was trained with.")
+        if source.layout.text != layout.text:
+            needs = "needs --captions or --instructions" if layout.text else "was trained without text"
+            raise UserError(f"To be scored on {options.data}, the run {needs}.")
         if options.data != own.data:
             source.corpus.require_certain()
         for note in source.notes + self.check_corpus(source.corpus, options.data):

@@ -114,9 +114,8 @@ def _resumed_config(folder: Path, stored: Config, values: dict[str, Any], source
 
 def _describe(source: Source) -> str:
     layout, options = source.layout, source.options
-    shape = (
-        f"{layout.channels} values" if layout.kind == "series" else f"{layout.height}x{layout.width}x{layout.channels}"
-    )
+    shapes = {"series": f"{layout.channels} values", "particles": f"{layout.height} particles in {layout.channels}D"}
+    shape = shapes.get(layout.kind, f"{layout.height}x{layout.width}x{layout.channels}")
     sequences = sum(len(part.lengths) for part in source.corpus.parts)
     count = f"{sequences:,} sequence{'' if sequences == 1 else 's'}, {len(source.training):,}"
     count = "endless" if source.corpus.parts[0].endless else count
@@ -157,13 +156,12 @@ def _train(folder: Path, config: Config, stored: Config | None, source: Source, 
         resumed.restore(learner.state)
         going_on = done < plan.steps or new_budget
         print(f"Resuming {folder} from step {done}." if going_on else f"{folder} is already at step {done}.")
-    elif plan.init_from:
-        with team.together():
-            fine_tuning.initialise(learner, config)
     else:
         count = max(1, min(_CALIBRATION_CLIPS, _CALIBRATION_VALUES // config.values_in_clip))
         with team.together():
             learner.generator.calibrate(config.scaling.normalise(source.training_clips(range(count), seed=0)))
+            if plan.init_from:  # What the other run lacks, such as the place of new actions, stays as measured.
+                fine_tuning.initialise(learner, config)
 
     with team.led():
         monitor = Monitor(folder, config, source, learner, resumed) if team.chief else None

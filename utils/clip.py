@@ -14,7 +14,7 @@ class Clip(NamedTuple):
 
     frames: Tensor  # [B,T,H,W,C]; 0 where missing
     mask: Tensor | None = None  # [B,T,H,W,C]; 1 where valid, 0 where missing
-    vectors: Tensor | None = None  # [B,T,A]; actions, cameras or per-sequence values
+    vectors: Tensor | None = None  # [B,T,A]; actions, cameras or per-sequence values, and then any `utils.words`
     maps: Tensor | None = None  # [B,T,H,W,D]; fields such as elevation
 
     def apply(self, function: Callable[[Tensor], Tensor]) -> "Clip":
@@ -33,6 +33,11 @@ def concatenate(clips: Sequence[Clip]) -> Clip:
     return Clip(*parts)
 
 
+def newest_rows(rows: np.ndarray, length: int) -> np.ndarray:
+    """The last `length` times of conditioning [B,T,...]. Those before the first repeat it."""
+    return rows[:, np.maximum(np.arange(-length, 0) + rows.shape[1], 0)]
+
+
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Layout:
     """Everything about the data that a network is built from."""
@@ -42,10 +47,17 @@ class Layout:
     height: int
     width: int
     channels: int
-    kind: str = "picture"  # picture (0 to 1), field, flow, or series (frames of 1x1)
+    kind: str = "picture"  # picture (0 to 1), field, flow, series (frames of 1x1), or `utils.particles`
     masked: bool = False
     vectors: int = 0
     maps: int = 0
+    classes: int = 0  # How many labels there are, if the clips have one each.
+    text: bool = False  # Whether they have a sentence each.
+
+    @property
+    def worded(self) -> bool:
+        """Whether the vectors of a clip end with a label or a sentence."""
+        return bool(self.classes or self.text)
 
     @property
     def bounded(self) -> bool:

@@ -58,12 +58,14 @@ class Scaling:
         )
 
     def normalise(self, clip: Clip, xp: Any = np) -> Clip:
-        """Missing cells, of frames and of conditioning, become 0: the mean."""
+        """Missing cells, of frames and of conditioning, become 0: the mean. Words stay as they are."""
         parts = clip._asdict()
         for name, moments in self.moments.items():
             mean, deviation = np.array(moments, "float32")
-            part = (self.compress(name, parts[name], xp) - mean) / deviation
-            parts[name] = xp.where(xp.isfinite(part), part, np.float32(0))
+            whole, worded = parts[name], name == "vectors" and parts[name].shape[-1] > len(mean)
+            part = (self.compress(name, whole[..., : len(mean)] if worded else whole, xp) - mean) / deviation
+            part = xp.where(xp.isfinite(part), part, np.float32(0))
+            parts[name] = xp.concatenate([part, whole[..., len(mean) :]], axis=-1) if worded else part
         if clip.mask is not None:
             parts["frames"] = xp.where(clip.mask > 0, parts["frames"], np.float32(0))
         return Clip(**parts)

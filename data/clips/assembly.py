@@ -15,6 +15,10 @@ _PATCH_TRIES = 8
 
 def conform(excerpt: Excerpt, layout: Layout, options: DataOptions, *, name: str) -> Excerpt:
     """Gives frames and maps the layout's size and channels, and drops conditioning that is not used."""
+    if layout.kind == "particles":
+        if excerpt.frames.shape[-1] != layout.channels:
+            raise UserError(f"{name} has {excerpt.frames.shape[-1]} dimensions, where {layout.channels} are needed.")
+        return excerpt
     vectors = excerpt.vectors if layout.vectors else None
     maps = excerpt.maps if layout.maps else None
     for part, wanted in ((vectors, layout.vectors), (maps, layout.maps)):

@@ -12,6 +12,7 @@ import numpy as np
 
 from foreframe.data.clips import assembly, framing, splits
 from foreframe.data.clips.splits import Windows
+from foreframe.data.clips.wording import Wording
 from foreframe.data.corpus import SPLITS, Corpus, Excerpt, Window, check_frame
 from foreframe.data.inventory import Inventory
 from foreframe.data.io.cache import digest, tidy
@@ -39,19 +40,29 @@ class Source:
     """A corpus divided into splits and cut into clips of one `layout`. `notes` are lines for the user."""
 
     def __init__(
-        self, options: DataOptions, corpus: Corpus | None = None, *, divided_by: DataOptions | None = None
+        self,
+        options: DataOptions,
+        corpus: Corpus | None = None,
+        *,
+        divided_by: DataOptions | None = None,
+        classes: Sequence[str] | None = None,
     ) -> None:
-        """`divided_by` holds a run's own clip length, so that scoring a longer one cannot move the splits."""
+        """A run gives its `classes`, and its own clip length, so that scoring a longer one cannot move the splits."""
         self.options, self.corpus = options, corpus or read_corpus(options)
         self.stated = splits.segments(self.corpus)
         division = dataclasses.replace(divided_by or options, resplit=options.resplit)
         self.segments = splits.divide(self.stated, division, in_time=self.corpus.split_in_time)
         first = self.corpus.parts[0].read(0, np.arange(1))
-        check_frame(self.name(0, 0), *first.frames.shape[1:])
+        if self.corpus.kind != "particles":
+            check_frame(self.name(0, 0), *first.frames.shape[1:])
         self.native = self.corpus.size or first.frames.shape[1:3]
         self.native_channels = self.corpus.channels or first.frames.shape[-1]
+        self._wording = None
+        if options.labels or options.instructions or options.captions:
+            self._wording = Wording(options, self.corpus, self.windows("train").table, classes)
+        self.classes = self._wording.classes if self._wording else []
         self.layout = self._layout(first)
-        self.notes = self.corpus.notes + self._notes(first)
+        self.notes = self.corpus.notes + self._notes(first) + (self._wording.notes if self._wording else [])
         self._watched: Inventory | None = None
 
     @functools.cached_property
@@ -78,6 +89,10 @@ class Source:
 
     def _layout(self, first: Excerpt) -> Layout:
         options, corpus = self.options, self.corpus
+        if corpus.kind == "particles":
+            return self._layout_of_particles(first)
+        if options.bounds:
+            raise UserError("--bounds is for positions of particles, which --axes=NTPD reads.")
         height, width = framing.clip_size(options, self.native)
         conditioned = options.conditioned or bool(options.conditioning or options.episode_values)
         if conditioned and first.vectors is None and first.maps is None:
@@ -102,7 +117,17 @@ class Source:
             masked=corpus.masked or options.pad_short,
             vectors=first.vectors.shape[-1] if conditioned and first.vectors is not None else 0,
             maps=first.maps.shape[-1] if conditioned and first.maps is not None else 0,
+            classes=len(self.classes),
+            text=bool(options.instructions or options.captions),
         )
+
+    def _layout_of_particles(self, first: Excerpt) -> Layout:
+        options, (count, _, dimensions) = self.options, first.frames.shape[1:]
+        names = "height", "width", "fit", "flip", "random_crop", "log_scale", "pad_short", "labels", "captions"
+        if idle := [name for name in names if getattr(options, name) != getattr(DataOptions, name)]:
+            raise UserError(f"--{idle[0]} cannot act on positions of particles.")
+        clips = {"context": options.context, "horizon": options.horizon, "height": count, "width": 1}
+        return Layout(**clips, channels=dimensions, kind="particles", masked=True, maps=1 + 2 * dimensions)  # type: ignore[arg-type]
 
     def _notes(self, first: Excerpt) -> list[str]:
         notes, needed = [], splits.shortest_usable(self.options)
@@ -169,7 +194,13 @@ class Source:
         return as_text(coordinates["time"], self.corpus.grid.get("calendar")) if coordinates else []
 
     def _excerpt(
-        self, segment: np.void, times: np.ndarray, sequence: int | None = None, window: Window | None = None
+        self,
+        segment: np.void,
+        times: np.ndarray,
+        sequence: int | None = None,
+        window: Window | None = None,
+        *,
+        caption: int = 0,
     ) -> Excerpt:
         part = self.corpus.parts[segment["part"]]
         padding = int(times.searchsorted(segment["start"]))
@@ -182,6 +213,9 @@ class Source:
         if padding:
             parts = (framing.to_float(excerpt.frames), excerpt.vectors, excerpt.maps)
             excerpt = Excerpt(*(_pad(part, padding) for part in parts))
+        if self._wording:
+            said = np.tile(self._wording.code(segment["part"], segment["sequence"], caption), (len(times), 1))
+            excerpt = excerpt._replace(vectors=said if excerpt.vectors is None else np.hstack([excerpt.vectors, said]))
         return excerpt
 
     @functools.cached_property
@@ -199,7 +233,8 @@ class Source:
         part = self.corpus.parts[segment["part"]]
         # Generated data gives each seed its own range of sequence numbers, so no clip comes twice.
         sequence = ((seed + 1) << 40) + position if part.endless else None
-        read = functools.partial(self._excerpt, segment, times, sequence)
+        caption = int(np.random.default_rng([seed, position, 2]).integers(2**31)) if options.captions else 0
+        read = functools.partial(self._excerpt, segment, times, sequence, caption=caption)
         if not (options.flip or options.random_crop < 1 or options.fit == "patch"):
             return read()
         random = np.random.default_rng([seed, position, 1])
@@ -216,16 +251,24 @@ class Source:
         count = min(len(self.training) * (64 if self.options.fit == "patch" else 1), _SCALING_CLIPS)
         with reporting("Measuring the training clips"):
             scaling = Scaling.measure(
-                (self.training_clips([position], seed=0) for position in range(count)),
+                (self._without_words(self.training_clips([position], seed=0)) for position in range(count)),
                 bounded=layout.bounded,
                 log_scale=self.options.log_scale,
                 action_clip=self.options.action_clip,
             )
         if scaling.low > scaling.high:
             raise UserError(f"Every value in the training clips of {self.options.data} is missing.")
+        if layout.kind == "particles":
+            # The radius and the walls are in the data's units, so positions stay in them.
+            moments = {name: [[0.0] * len(mean), [1.0] * len(mean)] for name, (mean, _) in scaling.moments.items()}
+            scaling = dataclasses.replace(scaling, moments=moments, never_negative=[])
         if scaling.high == scaling.low:
             return dataclasses.replace(scaling, high=scaling.high + 1)
         return scaling
+
+    def _without_words(self, clip: Clip) -> Clip:
+        count = self.layout.vectors
+        return clip._replace(vectors=np.asarray(clip.vectors)[..., :count] if count else None)
 
     def batches(
         self,

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from foreframe.data.corpus import Corpus, Part, check_frame
-from foreframe.data.io import encodings, progress
+from foreframe.data.io import encodings, positions, progress
 from foreframe.data.io.array_files import ARRAY, MATLAB, open_arrays
 from foreframe.data.io.array_meaning import PHYSICAL, Extent, value_range_of
 from foreframe.data.io.array_views import JoinedFrames
@@ -35,10 +35,12 @@ def recognises(survey: Survey) -> bool:
 
 
 def read(options: DataOptions, *, by_rank: dict[int, str] | None = None) -> Corpus:
-    """Pictures, fields or series, as the axes and values of the arrays show; a part for each array.
+    """Pictures, fields, series or particles, as the axes and values of the arrays show; a part for each array.
 
     `by_rank` gives the axes of arrays whose layout the caller has fixed, unless --axes overrides it.
     """
+    if positions.wanted(options):
+        return positions.read_arrays(options)
     survey = Survey(options)
     stores = _stores(survey, options, by_rank or {})
     stacks = [stack for store in stores for stack in store.stacks]

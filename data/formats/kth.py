@@ -31,7 +31,8 @@ def read(options: DataOptions) -> Corpus:
     for path in files:
         name = path.stem.lower().removesuffix("_uncomp")
         split = "train" if int(name[6:8]) <= _LAST_TRAINING_PERSON else "test"
-        videos.append(Video(name, [path], functools.partial(video_frames, path), split, ranges=ranges.get(name)))
+        frames, action = functools.partial(video_frames, path), name.split("_")[1]
+        videos.append(Video(name, [path], frames, split, ranges=ranges.get(name), label=action))
     corpus = read_videos(videos, options, channels=1)
     if unlisted := sum(video.ranges is None for video in videos):
         corpus.notes.append(

@@ -1,4 +1,4 @@
-"""Learning-to-simulate trajectories (Sanchez-Gonzalez et al., 2020), drawn as frames with y up."""
+"""Learning-to-simulate trajectories (Sanchez-Gonzalez et al., 2020), as positions or drawn as frames with y up."""
 
 import functools
 import json
@@ -10,6 +10,7 @@ import numpy as np
 
 from foreframe.data.clips import framing
 from foreframe.data.corpus import Corpus, Excerpt, Part, split_named
+from foreframe.data.io import positions
 from foreframe.data.io.records import Features, Index, Record
 from foreframe.data.options import DataOptions
 from foreframe.data.survey import SHARD, Survey
@@ -28,32 +29,49 @@ def recognises(survey: Survey) -> bool:
 
 
 def read(options: DataOptions) -> Corpus:
-    """Trajectories drawn as uint8 [T,H,W,3] when they are read, with the per-step context as vectors."""
+    """Trajectories drawn as uint8 [T,H,W,3] when they are read, with the per-step context as vectors.
+
+    Under --axes=NTPD they stay positions, and the context is not used.
+    """
     survey = Survey(options)
     shards = survey.require(SHARD, "TFRecord files", options.dataset)
     if len(folders := {path.parent for path in shards}) > 1:
         raise UserError(f"{survey.path} holds {len(folders)} simulations. Point --data at one.")
     bounds, contexts = _metadata(shards[0].parent / "metadata.json")
+    scan = functools.partial(_scan, len(bounds), contexts)
+    indices = [Index(path, ["particles", len(bounds), contexts], scan, options) for path in shards]
+    indices.sort(key=lambda index: split_named([index.path.name]) != "train")
+    if positions.wanted(options):
+        return positions.corpus_of([_trajectories(index, len(bounds)) for index in indices], options, bounds)
     extent = (bounds[:, 1] - bounds[:, 0])[1::-1]
     native = np.maximum(1, np.round(framing.DEFAULT_SIDE * extent / extent.max())).astype(int).tolist()
     size = framing.clip_size(options, tuple(native))
 
-    def read_trajectory(index: Index, sequence: int, times: np.ndarray) -> Excerpt:
-        rows = index.rows(sequence)
-        types = index.joined(rows["types"][:1]).view("<i8")
-        positions = index.joined(rows["frame"][times]).view("<f4")
-        positions = positions.reshape(len(times), len(types), len(bounds))
-        unit = (positions - bounds[:, 0]) / (bounds[:, 1] - bounds[:, 0])
-        return Excerpt(draw(unit[..., :2], types, size), rows["context"] if contexts else None)
+    def drawn(index: Index, sequence: int, times: np.ndarray) -> Excerpt:
+        unit = (_positions(index, len(bounds), sequence, times) - bounds[:, 0]) / (bounds[:, 1] - bounds[:, 0])
+        frames = draw(unit[..., :2], _types(index, sequence), size)
+        return Excerpt(frames, index.rows(sequence)["context"] if contexts else None)
 
-    parts = []
-    for path in shards:
-        scan = functools.partial(_scan, len(bounds), contexts)
-        index = Index(path, ["particles", len(bounds), contexts], scan, options)
-        split = split_named([path.name])
-        parts.append(Part(path.name, index.lengths, functools.partial(read_trajectory, index), split))
-    parts.sort(key=lambda part: part.split != "train")
+    parts = [
+        Part(index.path.name, index.lengths, functools.partial(drawn, index), split_named([index.path.name]))
+        for index in indices
+    ]
     return Corpus(parts=parts, notes=["3D particles are seen along z."] if len(bounds) == 3 else [])
+
+
+def _types(index: Index, sequence: int) -> np.ndarray:
+    return index.joined(index.rows(sequence)["types"][:1]).view("<i8")
+
+
+def _positions(index: Index, dimensions: int, sequence: int, times: np.ndarray) -> np.ndarray:
+    return index.joined(index.rows(sequence)["frame"][times]).view("<f4").reshape(len(times), -1, dimensions)
+
+
+def _trajectories(index: Index, dimensions: int) -> positions.Trajectories:
+    name, types = index.path.name, functools.partial(_types, index)
+    most = max(len(types(sequence)) for sequence in range(len(index.lengths)))
+    read_positions = functools.partial(_positions, index, dimensions)
+    return positions.Trajectories(name, index.lengths, read_positions, types, most, split_named([name]))
 
 
 def _metadata(path: Path) -> tuple[np.ndarray, int]:
@@ -86,13 +104,13 @@ def _scan(dimensions: int, contexts: int, records: Iterator[Record]) -> Iterator
         yield columns
 
 
-def draw(positions: np.ndarray, types: np.ndarray, size: framing.Size) -> np.ndarray:
+def draw(points: np.ndarray, types: np.ndarray, size: framing.Size) -> np.ndarray:
     """Soft dots on black: (x, y) in the unit square [T,N,2] -> uint8 [T,H,W,3]."""
     height, width = size
     sigma = max(0.6, _RADIUS * max(size))
-    frames = np.zeros((len(positions), height, width, 3), "float32")
+    frames = np.zeros((len(points), height, width, 3), "float32")
     for kind in np.unique(types).tolist():
-        x, y = np.moveaxis(np.clip(np.nan_to_num(positions[:, types == kind]), 0, 1), -1, 0)
+        x, y = np.moveaxis(np.clip(np.nan_to_num(points[:, types == kind]), 0, 1), -1, 0)
         rows, columns = (1 - y) * (height - 1), x * (width - 1)
         density = np.zeros(frames.shape[:3], "float32")
         # Sharing each particle among four pixels lets motion of less than a pixel show.

@@ -28,19 +28,21 @@ def read(options: DataOptions) -> Corpus:
             folders[path.parent].append(path)
     if not folders:
         raise UserError(f"{options.data} holds no folders of frames such as frames/0001.")
-    videos = [
-        Video(folder.name, images, functools.partial(image_frames, images), _split(folder))
-        for folder, images in folders.items()
-    ]
+    videos = []
+    for folder, images in folders.items():
+        split, action = _described(folder)
+        videos.append(Video(folder.name, images, functools.partial(image_frames, images), split, label=action))
     return read_videos(videos, options, channels=3)
 
 
-def _split(folder: Path) -> str:
+def _described(folder: Path) -> tuple[str, str]:
+    """The split and the action that a folder's label file states."""
     from scipy.io import loadmat, matlab
 
     label = folder.parent.parent / "labels" / f"{folder.name}.mat"
     try:
+        stated = loadmat(str(label), variable_names=["train", "action"])
         # The flag is 1 or -1, never 0.
-        return "train" if loadmat(str(label), variable_names=["train"])["train"].item() > 0 else "test"
+        return "train" if stated["train"].item() > 0 else "test", "".join(map(str, stated.get("action", "")))
     except (OSError, ValueError, KeyError, IndexError, matlab.MatReadError):
         raise UserError(f"{label} is missing, corrupt or lacks the `train` flag that gives the split.") from None

@@ -45,10 +45,13 @@ def read(options: DataOptions) -> Corpus:
     floats = not options.raw_values and observed.camera in _float_images(shards[0].with_name("features.json"))
     parts = []
     for path in shards:
-        scan = functools.partial(_scan, observed, actions, values)
-        index = Index(path, ["rlds", observed, actions, values], scan, options)
+        scan = functools.partial(_scan, observed, actions, values, options.instructions)
+        index = Index(
+            path, ["rlds", observed, actions, values, *["instructions"] * options.instructions], scan, options
+        )
+        tasks = _instructions(index) if options.instructions else ()
         split = split_named([path.name.split(".tfrecord")[0].rsplit("-", 1)[-1]])
-        parts.append(Part(path.name, index.lengths, functools.partial(_read, index, floats), split))
+        parts.append(Part(path.name, index.lengths, functools.partial(_read, index, floats), split, tasks=tasks))
     parts.sort(key=lambda part: part.split != "train")
     kind = "field" if floats else "picture" if observed.camera else "series"
     return Corpus(parts=parts, kind=kind, masked=kind != "picture", actions=True, notes=[observed.note])
@@ -84,7 +87,7 @@ def _kinds(features: Features) -> dict[str, str]:
 
 
 def _scan(
-    observed: Observed, actions: list[str], values: list[str], episodes: Iterator[Record]
+    observed: Observed, actions: list[str], values: list[str], instructions: bool, episodes: Iterator[Record]
 ) -> Iterator[dict[str, np.ndarray]]:
     # `is_last` may never be set, so the record is the episode.
     for record in episodes:
@@ -98,7 +101,21 @@ def _scan(
         vectors += [features.array(key, (1, -1)).repeat(steps, 0) for key in values]
         if vectors:
             columns["vectors"] = np.hstack(vectors, dtype="float32")
+        if instructions:
+            said = _instruction(features)
+            columns["instruction"] = (record.locate([said]) if said else np.zeros((1, 2), "int64")).repeat(steps, 0)
         yield columns
+
+
+def _instruction(features: Features) -> bytes:
+    """The first sentence under a key such as `language_instruction`, or nothing."""
+    keys = sorted(key for key in features.table if key.endswith("instruction"))
+    return next((text for key in keys for text in features.table[key].bytes_list.value if text.strip()), b"")
+
+
+def _instructions(index: Index) -> list[str]:
+    places = (index.rows(episode)["instruction"][:1] for episode in range(len(index.lengths)))
+    return [index.joined(place).tobytes().decode(errors="replace") for place in places]
 
 
 def _read(index: Index, floats: bool, sequence: int, times: np.ndarray) -> Excerpt:

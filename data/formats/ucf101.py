@@ -37,7 +37,8 @@ def read(options: DataOptions) -> Corpus:
         group = name.rsplit("_", 1)[0]
         by_number = "test" if int(group[-2:]) in _TEST_GROUPS_OF_SPLIT_1 else "train"
         split = listed.get(name, by_number)
-        videos.append(Video(path.name, [path], functools.partial(video_frames, path), split, group))
+        frames, action = functools.partial(video_frames, path), path.name.split("_")[1]
+        videos.append(Video(path.name, [path], frames, split, group, label=action))
     if unlisted := sum(path.name.lower() not in listed for path in files):
         notes.append(f"{unlisted} videos are in no list; of those, groups 01-07 are for testing, as in split 1.")
     corpus = read_videos(videos, options)

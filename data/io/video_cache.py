@@ -25,7 +25,7 @@ _PROBES = 16
 
 @dataclasses.dataclass(frozen=True)
 class Video:
-    """A sequence that is yet to be decoded. `name`, `split`, `group` and `ranges` are as in `Part`."""
+    """A sequence that is yet to be decoded. `name`, `split`, `group`, `ranges` and `label` are as in `Part`."""
 
     name: str
     files: Sequence[Path]  # A change to any of them renews the cache.
@@ -34,6 +34,7 @@ class Video:
     group: str | None = None
     ranges: Sequence[tuple[int, int]] | None = None
     key: str = ""  # Which of the videos in its files it is, if they hold several.
+    label: str = ""
 
 
 class CachedFrames:
@@ -73,6 +74,7 @@ class Decoded(NamedTuple):
             video.group or video.name,
             video.ranges,
             original=self.original,
+            label=video.label,
             file=video.files[0],
         )
 

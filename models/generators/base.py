@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import keras
 from keras import ops
 
+from foreframe.models.layers.words import LabelEncoder, TextEncoder
 from foreframe.models.options import ModelOptions
 from foreframe.utils.clip import Clip, Layout, Tensor
 from foreframe.utils.errors import UserError
@@ -44,6 +45,10 @@ class Generator(keras.layers.Layer):
         self.layout, self.options = layout, options
         # Conditioning comes twice: for the frame seen, and for the frame to be predicted from it.
         self.inputs = layout.channels * (1 + layout.masked) + 2 * (layout.vectors + layout.maps)
+        # The rollout turns words into the last of those vectors, so a generator need not know of them.
+        self.word_encoder: Any = (
+            LabelEncoder(layout.classes) if layout.classes else TextEncoder() if layout.text else None
+        )
         self.built = True
 
     def noise_shape(self, height: int, width: int) -> tuple[int, ...]:

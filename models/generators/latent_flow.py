@@ -13,14 +13,15 @@ from keras import ops
 
 from foreframe.models import backends
 from foreframe.models.generators.base import Generator, Sampled, at_leads
-from foreframe.models.layers import cut, from_patches, plan, spread, to_patches
+from foreframe.models.layers import cut, from_patches, spread, to_patches
 from foreframe.models.layers.resampling import lucas_kanade, pool, upsample, warp, warp_table
 from foreframe.models.layers.residual import Attention, Linear, Residual, absolute, rms_norm
+from foreframe.models.layers.steering import CELL, PATCH, Steering
 from foreframe.models.options import ModelOptions
 from foreframe.utils.clip import Clip, Layout, Tensor
 from foreframe.utils.masked import replicate_pad
+from foreframe.utils.words import narrowed
 
-PATCH, CELL = 4, 16  # Pixels across one place of the finest and of the coarsest level.
 PAST = 3  # The newest frames of the context, which are all that it reads.
 _MEMORY = 0.9  # Decay of the sum of states. It bounds the flow, however long the forecast.
 _PERSISTENCE = 0.9  # Correlation of one frame's noise with the next's, so that a sample keeps to its course.
@@ -47,7 +48,7 @@ class Latent(NamedTuple):
     total: Tensor  # The decaying sum of `now`.
     age: Tensor  # The same sum of ones.
     noise: Tensor
-    history: Tensor  # Of the conditioning; see `plan.advance`.
+    history: Tensor  # Of the conditioning; see `Steering`.
 
 
 class LatentFlow(Generator):
@@ -75,9 +76,7 @@ class LatentFlow(Generator):
         self.read_noise = Linear(options, noise + layout.maps, coarse, gain=0.1)
         self.core = Residual(options, coarse, size=1)
         if layout.vectors:
-            self.embed_plan = Linear(options, plan.FEATURES * layout.vectors, 64, gain=2)
-            self.plan_coarse = plan.Placed(options, layout.vectors, hidden=coarse, outputs=coarse)
-            self.plan_fine = plan.Placed(options, layout.vectors, hidden=2 * fine, outputs=fine)
+            self.plan = Steering(options, layout, fine=fine, coarse=coarse)
 
         self.ups = [Linear(options, 2 * coarse, 4 * middle, gain=0.7), Linear(options, middle, 4 * fine, gain=0.7)]
         self.decoders = [Residual(options, middle), Residual(options, fine)]
@@ -87,11 +86,13 @@ class LatentFlow(Generator):
         self.out_detail = Linear(options, fine, pixels, gain=0)
 
     def calibrate(self, clip: Clip) -> None:
-        """Measures how much the frames vary, and how much they change from one to the next."""
+        """Measures how much the frames vary, and how much they change from one to the next, and where."""
         frames = self._centred(clip.frames if clip.mask is None else np.where(clip.mask > 0, clip.frames, np.nan))
         deviation, change = (_deviation(values) for values in (frames, np.diff(frames, axis=1)))
         self.deviation.assign(max(deviation, 0.01))
         self.change.assign(max(change, 0.02 * deviation, 1e-3))
+        if actions := narrowed(self.layout).vectors:
+            self.plan.pointer.calibrate(frames, np.asarray(clip.vectors)[..., :actions])
 
     def noise_shape(self, height: int, width: int) -> tuple[int, int, int]:
         """Each cell has `z_channels` of its own. The first cell's other channels act on the whole frame."""
@@ -143,7 +144,7 @@ class LatentFlow(Generator):
         self, context: Encoded, state: Latent | None, noise: Tensor, conditioning: list[Tensor]
     ) -> tuple[Latent, Tensor]:
         """The last state, and the course: each frame's `now`, their mean so far, `age` and plan, joined on channels."""
-        local = self.options.z_channels
+        local, size = self.options.z_channels, context.last.shape[2:4]
 
         def step(before: Latent, given: list[Tensor]) -> tuple[Latent, Tensor]:
             fresh, *known = (part[:, None] for part in given)
@@ -152,18 +153,17 @@ class LatentFlow(Generator):
             x = before.now + self.read_noise(drawn[..., :local], *(known[-1:] if self.layout.maps else []))
             shared, history, planned = self.embed(drawn[:, :, :1, :1, local:]), before.history, []
             if self.layout.vectors:
-                history, features = plan.advance(history, known[0], context.vector)
-                x, shared = x + self.plan_coarse(features, like=x), shared + self.embed_plan(features)
-                planned = [spread(features, x)]
+                steered = self.plan.advance(history, known[0], context.vector, context.fine, size)
+                x, shared, history = x + steered.local, shared + steered.shared, steered.history
+                planned = [spread(steered.told, x)]
             now = rms_norm(self.core(x, self.modulate(ops.silu(shared))))
             after = Latent(now, _MEMORY * before.total + now, _MEMORY * before.age + 1, drawn, history)
             return after, ops.squeeze(ops.concatenate([now, after.total / after.age, after.age, *planned], axis=-1), 1)
 
         if state is None:
             zeros = ops.zeros_like(noise[:, :1])
-            state = Latent(
-                context.coarse, ops.zeros_like(context.coarse), zeros[..., :1], zeros, plan.start(context.vector)
-            )
+            history = self.plan.start(context.vector, size) if self.layout.vectors else context.vector
+            state = Latent(context.coarse, ops.zeros_like(context.coarse), zeros[..., :1], zeros, history)
         if self.layout.maps:
             conditioning = [*conditioning[:-1], pool(_padded(conditioning[-1]), CELL)]
         return backends.active().scan(step, state, [noise, *conditioning])
@@ -172,19 +172,21 @@ class LatentFlow(Generator):
         """Frames in the data's range, not yet clipped, for these entries of the course."""
         depth = context.coarse.shape[-1]
         now, usual, rest = ops.split(course, [depth, 2 * depth], axis=-1)
-        rest = ops.stop_gradient(rest[:, :, :1, :1])
+        age, told = ops.stop_gradient(rest[:, :, :1, :1, :1]), rest[:, :, :1, :1, 1:]
         middle = self.decoders[0](context.middle + _unfolded(self.ups[0](now, usual), 2))
         fine = context.fine + _unfolded(self.ups[1](middle), 2)
         if self.layout.vectors:
-            fine = fine + self.plan_fine(rest[..., 1:], like=fine)
+            hints, marks = self.plan.draw(told, fine.shape[2:4])
+            fine = fine + hints
         velocity = upsample(self.out_velocities[0](usual), 2) + self.out_velocities[1](middle)
         velocity = upsample(velocity, 2) + self.out_velocities[2](ops.relu(fine))
-        flow = velocity * (0.3 * rest[..., :1])
+        flow = velocity * (0.3 * age)
         moved = warp(context.table, upsample(flow, PATCH))
 
         seen = [ops.stop_gradient(moved - context.mean) / self.deviation, *map(_padded, maps)]
         fine = 0.5 * self.decoders[1](fine + self.read_moved(*(to_patches(part, PATCH) for part in seen)))
         wash, detail = upsample(self.out_wash(fine), PATCH), _unfolded(self.out_detail(fine), PATCH)
+        wash = wash + marks if self.layout.vectors else wash
         frames, painted = _paint(moved, wash, detail, context.mean, 4 * self.deviation)
 
         bends = sum(ops.mean(absolute(ops.diff(flow, axis=axis))) for axis in (2, 3)) / PATCH

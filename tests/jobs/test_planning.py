@@ -1,10 +1,12 @@
-"""`plan`, `Run.plan` and `Controller`, judged by what their actions do in the true world."""
+"""Plans, controllers, environments and runs as data, judged by what their actions do in the true world."""
 
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
+from gymnasium.utils.env_checker import check_env
 from PIL import Image
 
 import foreframe
@@ -163,3 +165,58 @@ def test_the_general_model_moves_a_square_to_a_picture_that_it_does_not_overlap(
     cli("plan", "--run=run", "--input=now.npy", "--goal=goal.png", "--output=actions.npy")
 
     np.testing.assert_allclose(np.load("actions.npy")[0].sum(axis=0), [6, -4], atol=1.5)
+
+
+def test_a_controller_may_follow_a_plan_for_several_steps(cart):
+    controller, position, plans = foreframe.Controller(cart, goal=[1.5], every=2, horizon=3), np.zeros(1), []
+    for _ in range(4):
+        position = position + controller.act(position) - 5
+        plans.append(controller.plan)
+
+    assert plans[0] is plans[1] and plans[1] is not plans[2]
+    assert position == pytest.approx(1.5, abs=0.3)
+
+
+@pytest.mark.filterwarnings("ignore:.*(infinity|symmetric|spec)")
+def test_a_run_is_an_environment_that_follows_its_actions_past_the_horizon(cart):
+    check_env(cart.environment(lambda position, push: -abs(position.item())))
+    inside = cart.environment(lambda position, push: (push.item(), position.item() < -1.2), starts=AT_REST, steps=6)
+
+    first = inside.reset(seed=0)[0]
+    positions, rewards, over, truncated, _ = zip(
+        *(inside.step([push]) for push in (5.5, 5, 0, 5, 4.5, 4.5)), strict=True
+    )
+
+    assert first.tolist() == [0]
+    np.testing.assert_allclose(np.ravel(positions), [0.5, 0.5, -0.5, -0.5, -1, -1.5], atol=0.2)
+    assert rewards[2] == inside.action_space.low == pytest.approx(4, abs=0.05)
+    assert over == truncated == (False,) * 5 + (True,)
+    with pytest.raises(foreframe.UserError, match="1 finite numbers"):
+        inside.step([np.nan])
+
+
+def test_a_run_as_data_continues_training_contexts_under_their_actions(cart):
+    real, drawn = foreframe.read(cart.settings["data"], dataset="series"), foreframe.read(cart.folder, conditioned=True)
+    values = np.load(cart.settings["data"]).astype("float32")[real.segments["split"] == 0]
+
+    clips = drawn.training_clips(range(6), seed=1)
+    held_out = drawn.clips(drawn.windows("test"), range(6))
+
+    assert clips.frames.shape == (6, 6, 1, 1, 1)
+    assert np.isin(np.concatenate([clips.frames[:, 1], held_out.frames[:, 1]]), values).all()
+    assert not np.isin(clips.frames[:, 2:], values).any()
+    np.testing.assert_allclose(np.diff(clips.frames[:, :, 0, 0], axis=1), clips.vectors[:, 1:] - 5, atol=0.3)
+    assert (drawn.training_clips([4], seed=1).frames == clips.frames[4]).all()
+    assert (drawn.training_clips(range(6), seed=2).frames != clips.frames).any()
+
+
+def test_a_student_trains_on_resized_clips_and_refuses_another_teacher(cli, trained):
+    shutil.copytree(trained, "teacher")
+    student = ["--data=teacher", "--run=student", "--model=patch_lstm", "--height=8", "--batch_size=2", "--horizon=3"]
+
+    assert "run, endless training clips of 2+3 frames, 8x8x1" in cli(*student, "--steps=2").out
+
+    max(Path("teacher/checkpoints").glob("step-*")).unlink()
+    cli(*student, "--steps=3", error="no longer holds the sequences")
+    with pytest.raises(foreframe.UserError, match="cannot plan or act"):
+        foreframe.load("student").environment(lambda *_: 0)

@@ -10,7 +10,8 @@ from scipy import ndimage
 from foreframe.models import backends, muon
 from foreframe.models.forecast import Forecaster
 from foreframe.models.generators.base import Generator, at_leads
-from foreframe.models.layers import resampling
+from foreframe.models.layers import plan, resampling
+from foreframe.models.layers.pointer import Pointer
 from foreframe.models.layers.residual import Attention
 from foreframe.models.objectives import Batch
 from foreframe.models.objectives.patch_energy import PatchEnergy
@@ -159,3 +160,17 @@ def test_the_general_model_is_the_default_and_older_commands_keep_theirs(flags, 
     settings = merge.complete(merge.for_new_run(flags), dataclasses.replace(LAYOUT, kind=kind))
 
     assert (settings.model.model, settings.loss.objective) == (model, objective)
+
+
+def test_the_pointer_is_found_where_actions_put_a_spot_whatever_else_moves():
+    random, places = np.random.default_rng(0), np.moveaxis(np.indices((32, 48)), 0, -1) + 0.5
+    actions = (random.normal(size=(60, 1, 3)) + random.normal(0, 0.1, (60, 4, 3))).astype("float32")
+    hand = [14, 26] + actions @ [[0, 7], [-4, 2], [0, 0]]
+    other = random.uniform(0, 32, (60, 1, 2)) + random.normal(size=(60, 4, 2))
+    frames = sum(np.exp(-np.square(places - spot[:, :, None, None]).sum(axis=-1) / 4) for spot in (hand, other))
+    found, last = Pointer(3), actions[:, -1:, None, None]
+
+    found.calibrate(frames[..., None], actions)
+
+    pointed = np.asarray(found(plan.advance(plan.start(last), last, last)[1], size=(32, 48)))
+    assert np.linalg.norm(pointed[:, 0, 0, 0] - hand[:, -1], axis=1).mean() < 1

@@ -1,6 +1,6 @@
 """A generator as a SavedModel that needs TensorFlow alone, and no XLA, which TensorFlow Serving may lack."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,18 +12,29 @@ from foreframe.models.generators.base import Generator
 from foreframe.models.rollout import Carry, Rollout
 from foreframe.utils.clip import Clip, Tensor
 from foreframe.utils.scaling import with_gaps
+from foreframe.utils.words import MAX_TEXT_BYTES, listing
 
 
 def save(
-    forecaster: Forecaster, folder: Path, *, size: tuple[int, int], actions: bool, crop: bool, stride: int
+    forecaster: Forecaster,
+    folder: Path,
+    *,
+    size: tuple[int, int],
+    actions: bool,
+    crop: bool,
+    stride: int,
+    classes: Sequence[str] = (),
 ) -> dict[str, list[str]]:
     """Writes the model, and returns the names of each signature's inputs."""
-    layout = forecaster.generator.layout
+    layout = forecaster.layout
     # Any shape, so that Serving's row format, which gives every input a batch axis, works too.
     shared = {name: tf.TensorSpec(None, tf.int32, name) for name in ("horizon", "samples", "seed")}
     if layout.vectors or layout.maps:
         row = (layout.vectors,) if layout.vectors else (*size, layout.maps)
         shared["conditioning"] = tf.TensorSpec((None, None, *row), name="conditioning")
+    word_input = "label" if classes else "text"
+    if layout.worded:
+        shared[word_input] = tf.TensorSpec(None, tf.string, word_input)
 
     def signature(first: tf.TensorSpec, decode: Callable[[Tensor], Tensor]) -> Any:
         def run(**inputs: Tensor) -> dict[str, Tensor]:
@@ -31,6 +42,8 @@ def save(
             # As in the predict job, exactly the frames needed are taken to be strided already.
             hop = tf.where(tf.shape(context)[1] == layout.context, 1, stride)
             context = tf.ensure_shape(context[:, (tf.shape(context)[1] - 1) % hop :: hop], context.shape)
+            if layout.worded:
+                inputs["words"] = _codes(inputs.pop(word_input), classes)
             return {"frames": _predict(forecaster, context, actions=actions, **inputs)}
 
         return tf.function(run, autograph=False).get_concrete_function(**{first.name: first}, **shared)
@@ -88,9 +101,10 @@ def _predict(
     seed: Tensor,
     actions: bool,
     conditioning: Tensor = None,
+    words: Tensor = None,
 ) -> Tensor:
     """Does what the predict job does: [N,T,H,W,C] in the data's units -> [N,samples,horizon,H,W,C]."""
-    layout, scaling = forecaster.generator.layout, forecaster.scaling
+    layout, scaling = forecaster.layout, forecaster.scaling
     horizon, samples, seed = (tf.reshape(value, [-1])[0] for value in (horizon, samples, seed))
     checks = [
         tf.debugging.assert_greater_equal(
@@ -111,6 +125,10 @@ def _predict(
     if conditioning is not None:
         known = tf.concat([conditioning[:, :1], conditioning], axis=1) if actions else conditioning
         clip = clip._replace(vectors=known) if layout.vectors else clip._replace(maps=known)
+    if words is not None:
+        length = layout.context + horizon if clip.vectors is None else tf.shape(clip.vectors)[1]
+        said = tf.broadcast_to(words[:, None], (tf.shape(frames)[0], length, words.shape[1]))
+        clip = clip._replace(vectors=said if clip.vectors is None else tf.concat([clip.vectors, said], axis=2))
     clip = scaling.normalise(clip, tf.experimental.numpy)._replace(mask=clip.mask if layout.masked else None)
     numbers = tf.range(tf.shape(frames)[0] * samples)
     rows = tf.stack([numbers // samples, numbers % samples], axis=1)
@@ -120,6 +138,21 @@ def _predict(
     futures = tf.reshape(scaling.restore(futures, tf.experimental.numpy), (-1, samples, horizon, *frames.shape[2:]))
     futures = scaling.floored(futures, frames, tf.experimental.numpy)
     return with_gaps(futures, tf.cast(tf.math.is_finite(frames), tf.float32), tf.experimental.numpy)
+
+
+def _codes(said: Tensor, classes: Sequence[str]) -> Tensor:
+    """`utils.words` inside a graph: one label or sentence, or one for each context -> [1 or N,W]."""
+    said = tf.strings.strip(tf.reshape(said, [-1]))
+    if classes:
+        matches = tf.equal(said[:, None], list(classes))
+        check = tf.Assert(tf.reduce_all(tf.reduce_any(matches, 1)), [f"The label is not known. {listing(classes)}"])
+        codes = 1 + tf.argmax(matches, axis=1)[:, None]
+    else:
+        fits = tf.reduce_all(tf.strings.length(said) <= MAX_TEXT_BYTES)
+        check = tf.Assert(fits, [f"The text may have at most {MAX_TEXT_BYTES} bytes."])
+        codes = tf.io.decode_raw(said, tf.uint8, fixed_length=MAX_TEXT_BYTES)
+    with tf.control_dependencies([check]):
+        return tf.ensure_shape(tf.cast(codes, tf.float32), (None, 1 if classes else MAX_TEXT_BYTES))
 
 
 def _decode(images: Tensor, size: tuple[int, int], channels: int, *, crop: bool) -> Tensor:
