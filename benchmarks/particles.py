@@ -1,6 +1,6 @@
 """The graph model on discs that collide in a box. No published trajectories are used: Pymunk makes them.
 
-python -m benchmarks.particles gas|falling [FLAG...]   trains for ten minutes, and scores the test clips
+python -m benchmarks.particles gas|falling [FLAG...]   trains the default recipe, and scores the test clips
 python -m benchmarks.particles growth                  time and memory of a training step, up to 5,000 particles
 
 Data and runs are kept in trained/particles.
@@ -79,7 +79,7 @@ def quality(name: str, flags: list[str]) -> None:
     folder, world = code_folder("particles"), WORLDS[name]
     if not (data := folder / f"{name}.npz").exists():
         write(data, world, trajectories=_TRAJECTORIES, count=100, frames=_FRAMES)
-    if main.main([f"--data={data}", "--model=graph", f"--run={folder / name}", *(flags or ["--minutes=10"])]):
+    if main.main([f"--data={data}", "--model=graph", f"--run={folder / name}", *flags]):
         sys.exit(1)
     run = foreframe.load(folder / name)
     scores, layout = run.evaluate(samples=1), run.layout
