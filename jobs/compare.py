@@ -90,6 +90,7 @@ def _check(runs: dict[str, Trained]) -> Trained:
     for name, run in others:
         ours, theirs = first.config.layout, run.config.layout
         needed = [*_MUST_AGREE, *(key for key in ("vectors", "maps") if getattr(theirs, key))]
+        needed += ["classes", "text", "vectors"] if theirs.worded else []
         for key in needed:
             if getattr(ours, key) != getattr(theirs, key):
                 advice = "" if key in _MUST_AGREE else " Name the conditioned run first."
@@ -97,6 +98,8 @@ def _check(runs: dict[str, Trained]) -> Trained:
                     f"{lead} and {name} cannot see the same clips: "
                     f"{key} is {getattr(ours, key)} and {getattr(theirs, key)}.{advice}"
                 )
+        if theirs.classes and run.config.classes != first.config.classes:
+            raise UserError(f"{lead} and {name} were trained on different labels.")
         wanted, own = first.config.labels, run.config.labels
         if not (is_unnamed(wanted) or is_unnamed(own)) and sorted(wanted) != sorted(own):
             raise UserError(f"{lead} predicts {', '.join(wanted)}, but {name} predicts {', '.join(own)}.")

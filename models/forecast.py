@@ -54,6 +54,8 @@ class Forecaster:
         layout = self.generator.layout
         clip = clip.context(layout.context)
         clip = clip._replace(vectors=clip.vectors if layout.vectors else None, maps=clip.maps if layout.maps else None)
+        if clip.vectors is not None and not layout.worded:
+            clip = clip._replace(vectors=clip.vectors[..., : layout.vectors])  # Without another run's words.
         if layout.masked and clip.mask is None:
             clip = clip._replace(mask=np.ones_like(clip.frames))
         # A network that never saw gaps is shown the mean in their place.

@@ -95,6 +95,10 @@ def test_wrong_words_are_refused(by_text, by_label, trained):
         foreframe.predict(trained, noise(2, 16, 16, 1), text="go")
 
 
+def test_runs_with_other_words_are_not_compared(cli, by_text, by_label):
+    cli("compare", by_text.folder, by_label.folder, error="classes is 0 and 2")
+
+
 @pytest.mark.slow
 def test_exports_take_the_same_words(by_text, by_label, tmp_path):
     shared = {"context": np.zeros((1, 2, 1, 1, 1), "float32"), "horizon": 2, "samples": 1, "seed": 1}
