@@ -38,4 +38,5 @@ def codes_for(
             said.append(own[0])
     if layout.classes:
         return words.label_codes(said, config.classes)
-    return words.text_codes([words.text_bytes(text, where="The text") for text in said])
+    # Always at full width, since each new width would be traced anew.
+    return words.text_codes([words.text_bytes(text, where="The text") for text in said], words.MAX_TEXT_BYTES)
