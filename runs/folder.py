@@ -126,6 +126,8 @@ class Config:
         config = cls(settings=Settings.pick(values), **facts)
         soundness.check_types(config, cls, "config.json")
         soundness.check_facts(config.settings, config.layout, config.scaling, config.classes)
+        if config.layout.kind == "particles":
+            soundness.check_particles(config.layout, config.grid)
         return config
 
 

@@ -41,8 +41,6 @@ def check_facts(settings: Settings, layout: Layout, scaling: Scaling, classes: l
             raise ValueError(f"{name} is given twice, and differs")
     if layout.kind not in ("picture", "field", "flow", "series", "particles") or min(layout.vectors, layout.maps) < 0:
         raise ValueError("its layout is impossible")
-    if layout.kind == "particles" and not (0 < layout.height <= MAX_PARTICLES and layout.width == 1):
-        raise ValueError("its count of particles is impossible")
     if max(layout.vectors, layout.maps) > MAX_CHANNELS**2 or scaling.low > scaling.high:
         raise ValueError("its conditioning or its range of values is impossible")
     data = settings.data
@@ -60,3 +58,12 @@ def check_facts(settings: Settings, layout: Layout, scaling: Scaling, classes: l
     for mean, deviation in scaling.moments.values():
         if min(deviation) <= 0 or max(map(abs, mean + deviation)) > _LARGEST_FLOAT32:
             raise ValueError("its moments are out of range")
+
+
+def check_particles(layout: Layout, grid: dict[str, Any]) -> None:
+    """As `check_facts`, for what a run of particles keeps besides."""
+    check_types(grid["bounds"], list[list[float]], "bounds")
+    check_types(grid["types"], list[int], "types")
+    shape = layout.width, layout.maps, list(map(len, grid["bounds"]))
+    if not 0 < layout.height <= MAX_PARTICLES or shape != (1, 1 + 2 * layout.channels, [2] * layout.channels):
+        raise ValueError("its particles or their walls are impossible")
