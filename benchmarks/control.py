@@ -3,6 +3,7 @@
     python -m benchmarks.control RUN reach|block|ppo [STARTS]
 
 examples/ppo.py says what to install, and how to train RUN. Distances are in the simulator's units, on a table of 512.
+The run is on JAX, which draws frames sooner.
 """
 
 import sys
@@ -19,7 +20,10 @@ from benchmarks.timing import against, finish
 
 _STEPS, _DEMONSTRATED = 30, 25
 _REACHED = 30  # The pusher's diameter, which is under 4 pixels of the run's frames.
-_SEARCH = {"horizon": 5, "candidates": 24, "rounds": 3, "every": 5}
+_SEARCHES = {
+    "reach": {"horizon": 5, "candidates": 24, "rounds": 3, "every": 5},
+    "block": {"horizon": 10, "candidates": 32, "rounds": 3, "every": 5},
+}
 Policy = Callable[[np.ndarray], np.ndarray]
 
 
@@ -48,8 +52,9 @@ class World:
 
     def points(self, of_block: bool) -> np.ndarray:
         """The corners of the block [8,2], or the middle of the pusher [1,2]."""
-        simulator = self.simulator
-        return simulator.get_keypoints(simulator.block.shapes) if of_block else np.array([simulator.agent.position])
+        block = self.simulator.block
+        corners = sorted(tuple(corner) for shape in block.shapes for corner in shape.get_vertices())
+        return np.array(list(map(block.local_to_world, corners)) if of_block else [self.simulator.agent.position])
 
     def distances(self, task: Task, policy_for: Callable[[np.ndarray], Policy], *, of_block: bool) -> list[float]:
         """From the goal, before and after an episode. The policy is given the goal's picture, and nothing else."""
@@ -72,12 +77,12 @@ def place_to_reach(seed: int) -> Task:
             return Task(np.append(places[0], block), np.append(places[1], block))
 
 
-def demonstrated_pushes(run: foreframe.Run, count: int) -> list[Task]:
-    """Stretches of the run's test episodes in which the block moves by at least 20."""
+def demonstrated_pushes(run: foreframe.Run, count: int, split: str = "test") -> list[Task]:
+    """Stretches of the run's held-out episodes in which the block moves by at least 20."""
     data = Path(run.settings["data"])
     store: Any = zarr.open_group(next(data.glob("*.zarr"), data), mode="r")
     states, ends = store["data/state"][:], np.append(0, store["meta/episode_ends"][:])
-    episodes = foreframe.read(data).windows("test").table["sequence"]
+    episodes = foreframe.read(data).windows(split).table["sequence"]
     starts = np.concatenate([np.arange(ends[episode], ends[episode + 1] - _DEMONSTRATED) for episode in episodes])
     moving = starts[np.linalg.norm(states[starts + _DEMONSTRATED, 2:4] - states[starts, 2:4], axis=1) >= 20]
     return [
@@ -103,7 +108,9 @@ def report(run: foreframe.Run, study: str, count: int) -> None:
     tasks = demonstrated_pushes(run, count) if of_block else list(map(place_to_reach, range(count)))
     policies = {
         "random": lambda goal: lambda frame: random.uniform(0, 512, 2),
-        study: _by_ppo(run) if study == "ppo" else lambda goal: foreframe.Controller(run, goal=goal, **_SEARCH).act,
+        study: _by_ppo(run)
+        if study == "ppo"
+        else lambda goal: foreframe.Controller(run, goal=goal, **_SEARCHES[study]).act,
     }
     for name, policy in policies.items():
         before, after = np.transpose([world.distances(task, policy, of_block=of_block) for task in tasks])
@@ -119,5 +126,5 @@ def report(run: foreframe.Run, study: str, count: int) -> None:
 if __name__ == "__main__":
     if len(sys.argv) not in (3, 4) or sys.argv[2] not in ("reach", "block", "ppo"):
         sys.exit(__doc__)
-    report(foreframe.load(sys.argv[1]), sys.argv[2], int(sys.argv[3]) if sys.argv[3:] else 50)
+    report(foreframe.load(sys.argv[1], backend="jax"), sys.argv[2], int(sys.argv[3]) if sys.argv[3:] else 50)
     finish()
