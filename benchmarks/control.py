@@ -25,6 +25,7 @@ _SEARCHES = {
     "block": {"horizon": 10, "candidates": 32, "rounds": 3, "every": 5},
 }
 Policy = Callable[[np.ndarray], np.ndarray]
+Agent = Callable[[np.ndarray, np.ndarray], Policy]  # Of the goal's picture, and the pusher's own first place.
 
 
 class Task(NamedTuple):
@@ -56,9 +57,9 @@ class World:
         corners = sorted(tuple(corner) for shape in block.shapes for corner in shape.get_vertices())
         return np.array(list(map(block.local_to_world, corners)) if of_block else [self.simulator.agent.position])
 
-    def distances(self, task: Task, policy_for: Callable[[np.ndarray], Policy], *, of_block: bool) -> list[float]:
-        """From the goal, before and after an episode. The policy is given the goal's picture, and nothing else."""
-        policy, wanted = policy_for(self.put(task.goal)), self.points(of_block)
+    def distances(self, task: Task, policy_for: Agent, *, of_block: bool) -> list[float]:
+        """From the goal, before and after an episode. The policy knows its goal by the picture alone."""
+        policy, wanted = policy_for(self.put(task.goal), task.start[:2]), self.points(of_block)
         frame, before = self.put(task.start), self.points(of_block)
         for _ in range(_STEPS):
             frame = self.simulator.step(policy(frame))[0]
@@ -90,7 +91,7 @@ def demonstrated_pushes(run: foreframe.Run, count: int, split: str = "test") -> 
     ]
 
 
-def _by_ppo(run: foreframe.Run) -> Callable[[np.ndarray], Policy]:
+def _by_ppo(run: foreframe.Run) -> Agent:
     from examples import ppo
 
     agent = ppo.trained_inside(run)
@@ -99,18 +100,21 @@ def _by_ppo(run: foreframe.Run) -> Callable[[np.ndarray], Policy]:
         seen = np.append(ppo.pusher_in(frame), ppo.pusher_in(goal))
         return (agent.predict(seen, deterministic=True)[0] + 1) * ppo.SIDE / 2
 
-    return lambda goal: lambda frame: act(frame, goal)
+    return lambda goal, _: lambda frame: act(frame, goal)
 
 
 def report(run: foreframe.Run, study: str, count: int) -> None:
     """Prints the run's result, and that of random actions from the same starts."""
     world, random, of_block = World(), np.random.default_rng(0), study == "block"
     tasks = demonstrated_pushes(run, count) if of_block else list(map(place_to_reach, range(count)))
-    policies = {
-        "random": lambda goal: lambda frame: random.uniform(0, 512, 2),
-        study: _by_ppo(run)
-        if study == "ppo"
-        else lambda goal: foreframe.Controller(run, goal=goal, **_SEARCHES[study]).act,
+
+    def planner(goal: np.ndarray, place: np.ndarray) -> Policy:
+        # A jump would knock the block away. To reach a place, it is the quickest way.
+        return foreframe.Controller(run, goal=goal, before=place if of_block else None, **_SEARCHES[study]).act
+
+    policies: dict[str, Agent] = {
+        "random": lambda goal, _: lambda frame: random.uniform(0, 512, 2),
+        study: _by_ppo(run) if study == "ppo" else planner,
     }
     for name, policy in policies.items():
         before, after = np.transpose([world.distances(task, policy, of_block=of_block) for task in tasks])

@@ -22,11 +22,12 @@ class Plan(NamedTuple):
 class Controller:
     """Model-predictive control of one episode: it plans from each new frame, beginning with the rest of its last plan.
 
-    With `every`, it follows a plan for that many steps before it makes the next. The other keywords are those of
-    `Run.plan`, such as `goal` or `cost`, and `horizon`.
+    With `every`, it follows a plan for that many steps before it makes the next. `before` is the action that led to
+    the first frame, such as a robot's pose; without it, the first plan may begin with a jump. The other keywords are
+    those of `Run.plan`, such as `goal` or `cost`, and `horizon`.
     """
 
-    def __init__(self, run: "Run", *, every: int = 1, **planning: Any) -> None:
+    def __init__(self, run: "Run", *, every: int = 1, before: np.ndarray | None = None, **planning: Any) -> None:
         if not 1 <= every <= (horizon := planning.get("horizon") or run.layout.horizon):
             raise UserError(f"every must be from 1 to the horizon, {horizon}, got {every}.")
         self.plan: Plan | None = None  # The newest.
@@ -34,6 +35,8 @@ class Controller:
         self._planning, self._every, self._steps = planning, every, 0
         self._frames: collections.deque[np.ndarray] = collections.deque(maxlen=run.layout.context)
         self._actions: collections.deque[np.ndarray] = collections.deque(maxlen=run.layout.context - 1)
+        if before is not None:
+            _push(self._actions, np.array(before, "float32"))
 
     def act(self, frame: np.ndarray) -> np.ndarray:
         """The action [A] to take, given the frame [H,W,C], or values [D], that the last one led to."""

@@ -168,7 +168,11 @@ def test_the_general_model_moves_a_square_to_a_picture_that_it_does_not_overlap(
 
 
 def test_a_controller_may_follow_a_plan_for_several_steps(cart):
-    controller, position, plans = foreframe.Controller(cart, goal=[1.5], every=2, horizon=3), np.zeros(1), []
+    controller, position, plans = (
+        foreframe.Controller(cart, goal=[1.5], every=2, before=[5.0], horizon=3),
+        np.zeros(1),
+        [],
+    )
     for _ in range(4):
         position = position + controller.act(position) - 5
         plans.append(controller.plan)
