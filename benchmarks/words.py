@@ -19,6 +19,7 @@ import foreframe
 from benchmarks.timing import against, code_folder, finish
 from foreframe.reports import sheets
 from foreframe.reports.palette import Palette
+from foreframe.reports.text import with_interval
 
 _SIDE, _CONTEXT, _HORIZON, _SPEED = 32, 2, 4, 2
 _WAYS = np.array([[-1, 0], [1, 0], [0, -1], [0, 1]])  # x and y
@@ -30,6 +31,7 @@ _LANGUAGES = [
     ("左 右 上 下", ["向{}", "请向{}移动", "把它向{}推", "请把它向{}移动"]),
 ]  # fmt: skip
 _ACTIONS = {"0": "one-hand wave", "1": "two-hand wave", "3": "jumping jack", "4": "bend"}
+_AT_REST = 1  # The test clip that begins with the arms down, from where any action could follow.
 
 
 def sentences_of(*, held_out: bool) -> list[tuple[int, str]]:
@@ -88,18 +90,19 @@ def sentences(folder: Path) -> None:
 def weizmann(folder: Path, samples: Path) -> None:
     """Draws the first frame of a test clip, continued under each label."""
     data = samples / "weizmann_strips"
-    clips: dict[str, Any] = {"context": 1, "horizon": 8, "stride": 2}
-    run = foreframe.train(data, labels=True, flip=True, steps=1500, lr_decay_steps=1500, run=folder, **clips)
+    clips: dict[str, Any] = {"context": 1, "horizon": 8, "stride": 2, "height": 32}
+    run = foreframe.train(data, labels=True, steps=1500, lr_decay_steps=1500, run=folder, **clips)
     source = foreframe.read(data, **clips)
     windows = source.windows("test")
-    context, palette = source.clips(windows, [0]).frames[0, :1], Palette()
+    context, palette = source.clips(windows, [_AT_REST]).frames[0, :1], Palette()
     futures = {name: run.predict(context, label=label)[0, 0] for label, name in _ACTIONS.items()}
     rows = {name: palette.colour(np.concatenate([context, future])) for name, future in futures.items()}
     sheet = sheets.sheet(
-        [sheets.Strip(source.label(windows, 0), rows)], context=1, caption="test clip", palette=palette
+        [sheets.Strip(source.label(windows, _AT_REST), rows)], context=1, caption="test clip", palette=palette
     )
     sheets.save_image(sheet, folder / "actions.png")
-    print(f"Look at {folder / 'actions.png'}. With other clips' labels: {run.evaluate()['conditioning']['ratio']}")
+    effect = with_interval(run.evaluate()["conditioning"]["ratio"])
+    print(f"Under other clips' labels the error is {effect} times as large. Look at {folder / 'actions.png'}")
 
 
 if __name__ == "__main__":
