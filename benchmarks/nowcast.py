@@ -1,44 +1,106 @@
-"""A rain nowcast from KNMI radar frames, beside persistence and optical flow.
+"""A rain nowcast by the general model, beside pysteps' STEPS ensemble on the same clips.
 
-    python -m benchmarks.nowcast RADAR_FOLDER
+    pip install pysteps
+    python -m benchmarks.nowcast SAMPLES [test|validation [FLAG...]]
 
-It trains in a folder of trained/nowcast, prints the test scores, and draws a test clip there in nowcast.png.
+It rains in half of the one day in SAMPLES/netcdf/bom_c10, and those hours are divided in time. The run is kept in
+trained/nowcast, with a picture of the first clip.
 """
 
+import contextlib
+import io
 import subprocess
 import sys
+from pathlib import Path
+from typing import Any
 
 import numpy as np
+import pysteps
 
-import main
-from benchmarks.timing import MAIN, code_folder
-from foreframe.evaluation.baselines import baselines
+import foreframe
+from benchmarks.timing import MAIN, against, code_folder, finish
 from foreframe.reports import gallery, sheets
-from foreframe.runs.cases import Case, cases
-from foreframe.runs.trained import Trained
+from foreframe.runs.cases import Case
 
-_RUN = f"--run={code_folder('nowcast')}"
+_MAPS = {"train": slice(0, 44), "val": slice(44, 56), "test": slice(56, 74)}
+_CONTEXT, _HORIZON, _MEMBERS = 4, 6, 8
+_NATIVE, _SIDE = 512, 128
+_KILOMETRES, _MINUTES = 256, 10  # Across a map, and between two.
+_DRY, _DRY_DECIBELS = 0.1, -15.0  # In mm an hour, and what stands for less, as in pysteps' own example.
 
 
-def draw(run: Trained) -> None:
-    """Saves the first test clip's forecasts, cut to the radars' reach."""
-    case = next(cases(run.clips(), run.forecaster, samples=1, seed=run.seed))
-    simple = baselines(case.context, len(case.truth), kind="field", fill=0)
-    futures = {"truth": case.truth, "model": case.samples[0]}
-    futures |= {"persistence": simple["last_frame"], "optical flow": simple["optical_flow"]}
-    # Most of a frame lies beyond the radars' reach.
-    rows, columns = np.nonzero(np.isfinite(case.truth[0, ..., 0]))
-    reach = np.s_[..., rows.min() : rows.max() + 1, columns.min() : columns.max() + 1, :]
-    case = Case(case.name, case.context[reach][-1:], case.truth[reach], case.samples[reach])
+def divided(files: Path, folder: Path) -> Path:
+    """Links the maps into a folder for each split."""
+    for split, part in _MAPS.items():
+        (folder / split).mkdir(parents=True, exist_ok=True)
+        for file in sorted(files.glob("*.nc"))[part]:
+            if not (link := folder / split / file.name).exists():
+                link.symlink_to(file.resolve())
+    return folder
+
+
+def all_clips(data: Path, split: str, side: int) -> np.ndarray:
+    """One from every map of the split that has enough after it: [N,T,side,side,1], in mm."""
+    count = len(range(144)[_MAPS["val" if split == "validation" else split]])
+    source = foreframe.read(data, context=1, horizon=count - 1, fit="resize", height=side, width=side)
+    maps, length = np.nan_to_num(source.clips(source.windows(split), [0]).frames[0]), _CONTEXT + _HORIZON
+    return np.stack([maps[start : start + length] for start in range(count - length + 1)])
+
+
+def steps(context: np.ndarray) -> np.ndarray:
+    """STEPS at the size of the context [K,H,W,1], then brought to the run's: [members,horizon,H,W,1]."""
+    side, rates = context.shape[1], context[..., 0].astype(float) * 60 / _MINUTES
+    decibels = np.where(rates >= _DRY, 10 * np.log10(np.maximum(rates, _DRY)), _DRY_DECIBELS)
+    settings = {"precip_thr": 10 * np.log10(_DRY), "kmperpixel": _KILOMETRES / side, "timestep": _MINUTES, "seed": 1}
+    with contextlib.redirect_stdout(io.StringIO()):
+        motion = pysteps.motion.get_method("LK")(decibels)
+        members = pysteps.nowcasts.get_method("steps")(decibels[-3:], motion, _HORIZON, _MEMBERS, **settings)
+    # What has come in over the edge is NaN, and counts as dry.
+    rain = np.where(members > _DRY_DECIBELS, 10 ** (members / 10), 0) * _MINUTES / 60
+    factor = side // _SIDE
+    return rain.reshape(_MEMBERS, _HORIZON, _SIDE, factor, _SIDE, factor, 1).mean(axis=(3, 5))
+
+
+def draw(clip: np.ndarray, ensembles: dict[str, np.ndarray], path: Path) -> None:
+    """The truth, and two members of each ensemble."""
+    rows = {f"{name} {n + 1}": members[n] for name, members in ensembles.items() for n in range(2)}
+    case = Case("", clip[_CONTEXT - 1 : _CONTEXT], clip[_CONTEXT:], ensembles["model"])
     palette = gallery.palette_of([case], "field")
-    strip = gallery.strip(case, {label: frames[reach] for label, frames in futures.items()}, palette)
-    sheet = sheets.sheet([strip], context=1, caption="Rain in mm; the last context frame is shown", palette=palette)
-    sheets.save_image(sheet, run.folder / "nowcast.png")
+    strip = gallery.strip(case, {"truth": case.truth} | rows, palette)
+    sheets.save_image(sheets.sheet([strip], context=1, caption="Rain in mm per ten minutes", palette=palette), path)
+
+
+def report(samples: Path, split: str, flags: list[str]) -> None:
+    """Prints the scores of each ensemble, and of the forecasts that need no training."""
+    folder = code_folder("nowcast")
+    data, run = divided(samples / "netcdf/bom_c10", folder / "data"), folder / "".join(["run", *flags])
+    shape = [f"--context={_CONTEXT}", f"--horizon={_HORIZON}", "--fit=resize", f"--height={_SIDE}", "--log_scale=0.1"]
+    subprocess.run([*MAIN, f"--data={data}", f"--run={run}", *shape, *flags], check=True, stdout=sys.stderr)
+    clips = all_clips(data, split, _SIDE)
+    contexts, truth = clips[:, :_CONTEXT], clips[:, _CONTEXT:]
+    ensembles = {
+        "model": foreframe.predict(run, contexts, samples=_MEMBERS, axes="NTHWC"),
+        "STEPS": np.stack([steps(context) for context in contexts]),
+        "STEPS at full size": np.stack([steps(clip[:_CONTEXT]) for clip in all_clips(data, split, _NATIVE)]),
+    }
+    draw(clips[0], {name: ensembles[name][0] for name in ("model", "STEPS")}, run / f"{split}.png")
+
+    crps = {}
+    for name, members in ensembles.items():
+        scores: dict[str, Any] = foreframe.score(truth, members, context=contexts)
+        model, last = scores["model"], scores["baselines"]["last_frame"]["mae_pixel"]["value"]
+        crps[name] = model["ensemble"]["crps"]["value"]
+        print(
+            f"{name}, on {len(clips)} clips: CRPS {crps[name]:.3f} mm, or {crps[name] / last:.2f} of the last map's; "
+            f"spread/skill {model['ensemble']['spread_skill']['value']:.2f}, "
+            f"sharpness {model['sample_mean']['sharpness']['by_lead'][-1]:.2f}"
+        )
+    print(f"Optical flow: {scores['baselines']['optical_flow']['mae_pixel']['value'] / last:.2f} of the last map's")
+    against("CRPS over that of the better STEPS", crps.pop("model") / min(crps.values()), at_most=1)
 
 
 if __name__ == "__main__":
-    if len(sys.argv) != 2:
+    if len(sys.argv) < 2 or sys.argv[2:3] not in ([], ["test"], ["validation"]):
         sys.exit(__doc__)
-    subprocess.run([*MAIN, _RUN, f"--data={sys.argv[1]}", "--model=warp", "--save_every=500"], check=True)
-    subprocess.run([*MAIN, "evaluate", _RUN, "--samples=1", "--thresholds=0.05,0.2"], check=True)
-    draw(Trained(main.parse(["evaluate", _RUN])))
+    report(Path(sys.argv[1]), (*sys.argv[2:], "test")[0], sys.argv[3:])
+    finish()
