@@ -13,7 +13,7 @@ from foreframe.utils.clip import Tensor
 
 WIDTHS = (1.2, 2.5, 6.0)  # Of the spots around it, in pixels.
 _UNIT = 0.25  # Of a side, for a weight of 1. The optimiser's steps then move it by a small part of a pixel.
-_SEARCH_WIDTHS = (np.inf, 0.2, 0.1, 0.05, 0.05)  # Of a side.
+_SEARCH_WIDTHS = (np.inf, *[0.2] * 3, *[0.1] * 4, *[0.05] * 4)  # Of a side.
 
 
 class Pointer(keras.layers.Layer):

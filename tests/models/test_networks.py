@@ -20,6 +20,7 @@ from foreframe.utils.scaling import Scaling
 from tests.making import exhaustive_but
 
 LAYOUT = Layout(context=3, horizon=3, height=11, width=18, channels=2)
+OF_FRAMES = [name for name in GENERATORS if name != "graph"]  # It has test_particles.py.
 
 
 def draw(*shape, seed=0):
@@ -62,7 +63,7 @@ def test_a_critic_sees_neither_the_future_nor_other_clips(name):
     assert changed.tolist() == [[False] * 3 + [True] * 3, [False] * 6]
 
 
-@pytest.mark.parametrize("name", exhaustive_but(GENERATORS, "latent_flow", "warp", "series_lstm"))
+@pytest.mark.parametrize("name", exhaustive_but(OF_FRAMES, "latent_flow", "warp", "series_lstm"))
 def test_a_forecast_depends_on_context_seed_and_sample_alone(name):
     forecaster, frames = Forecaster(stirred(name), Scaling()), draw(2, 6, 11, 18, 2).numpy()
     other_future = np.concatenate([frames[:, :3], 1 - frames[:, 3:]], axis=1)
@@ -79,7 +80,7 @@ def test_a_forecast_depends_on_context_seed_and_sample_alone(name):
         assert np.abs(different - first).max() > 1e-5
 
 
-@pytest.mark.parametrize("name", GENERATORS)
+@pytest.mark.parametrize("name", OF_FRAMES)
 def test_frame_by_frame_equals_the_whole_sequence(name):
     layout = dataclasses.replace(LAYOUT, vectors=2, maps=1)
     generator = stirred(name, layout)
@@ -102,7 +103,7 @@ def test_frame_by_frame_equals_the_whole_sequence(name):
     assert (np.abs(steered - stepwise).max(axis=(0, 2, 3, 4)) > 1e-4).tolist() == [False, False, True]
 
 
-@pytest.mark.parametrize("name", GENERATORS)
+@pytest.mark.parametrize("name", OF_FRAMES)
 @pytest.mark.parametrize(("height", "width"), [(59, 59), pytest.param(120, 160, marks=pytest.mark.slow), (1, 1)])
 def test_one_set_of_weights_fits_frames_of_any_size(name, height, width):
     generator = stirred(name, dataclasses.replace(LAYOUT, context=1))
@@ -115,7 +116,7 @@ def test_one_set_of_weights_fits_frames_of_any_size(name, height, width):
     assert 0 <= np.min(frames) < np.max(frames) <= 1
 
 
-@pytest.mark.parametrize("name", exhaustive_but(GENERATORS, "latent_flow", "patch_lstm"))
+@pytest.mark.parametrize("name", exhaustive_but(OF_FRAMES, "latent_flow", "patch_lstm"))
 def test_every_generator_exports_with_its_stride(name, tmp_path):
     forecaster, frames = Forecaster(stirred(name), Scaling()), draw(2, 6, 11, 18, 2)
     counts = {"horizon": 7, "samples": 2, "seed": 3}
@@ -129,7 +130,7 @@ def test_every_generator_exports_with_its_stride(name, tmp_path):
         np.testing.assert_allclose(served, expected, atol=1e-3)
 
 
-@pytest.mark.parametrize("name", GENERATORS)
+@pytest.mark.parametrize("name", OF_FRAMES)
 def test_every_generator_runs_in_half_precision(name):
     def future(precision):
         generator = stirred(name, precision=precision)
