@@ -103,11 +103,12 @@ def table(title: str, study: Study, samples: str) -> str:
             scored(code_folder("quality") / title / f"{name}-{seed}", [*flags, f"--seed={seed}"], study.split)
             for seed in study.seeds
         ]
-        rows.append([name, *(_cell([column(scores) for scores in runs]) for column in _COLUMNS.values())])
+        rows.append([name, *(cell([column(scores) for scores in runs]) for column in _COLUMNS.values())])
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
 
-def _cell(values: list[float]) -> str:
+def cell(values: list[float]) -> str:
+    """Their mean and, of several, their lowest and highest."""
     mean = f"{sum(values) / len(values):.3g}"
     return f"{mean} ({min(values):.3g} to {max(values):.3g})" if len(values) > 1 else mean
 

@@ -14,7 +14,7 @@ from keras import ops
 from foreframe.models import backends
 from foreframe.models.generators.base import Generator, Sampled, at_leads
 from foreframe.models.layers import cut, from_patches, spread, to_patches
-from foreframe.models.layers.resampling import lucas_kanade, pool, upsample, warp, warp_table
+from foreframe.models.layers.resampling import drift, lucas_kanade, pool, upsample, warp, warp_table
 from foreframe.models.layers.residual import Attention, Linear, Residual, absolute, rms_norm
 from foreframe.models.layers.steering import CELL, PATCH, Steering
 from foreframe.models.options import ModelOptions
@@ -35,6 +35,7 @@ class Encoded(NamedTuple):
     last: Tensor  # The newest frame, at its own size.
     table: Tensor  # Its `warp_table`.
     mean: Tensor  # Its mean colour. For a field it is 0, so that a patch looks as it does in the whole map.
+    drift: Tensor  # The `warp_table` of its measured flow, in pixels a frame.
     fine: Tensor
     middle: Tensor
     coarse: Tensor
@@ -66,7 +67,7 @@ class LatentFlow(Generator):
         self.change = self.add_weight((), "ones", trainable=False, name="change")
 
         self.read = Linear(options, PAST * pixels + self.inputs - layout.channels, fine)
-        self.read_flow = Linear(options, 6 * (PAST - 1), fine)
+        self.read_flow = Linear(options, 6 * (PAST - 1) + 2, fine)
         self.encoders = [Residual(options, depth) for depth in (fine, middle, coarse)]
         self.downs = [Linear(options, 4 * fine, middle), Linear(options, 4 * middle, coarse)]
         self.attention = Attention(options, coarse, tile=self.noise_shape(layout.height, layout.width)[:2])
@@ -80,7 +81,7 @@ class LatentFlow(Generator):
 
         self.ups = [Linear(options, 2 * coarse, 4 * middle, gain=0.7), Linear(options, middle, 4 * fine, gain=0.7)]
         self.decoders = [Residual(options, middle), Residual(options, fine)]
-        self.out_velocities = [Linear(options, depth, 2, gain=0) for depth in (coarse, middle, fine)]
+        self.out_velocities = [Linear(options, depth, 3, gain=0) for depth in (coarse, middle, fine)]
         self.read_moved = Linear(options, pixels + PATCH**2 * layout.maps, fine)
         self.out_wash = Linear(options, fine, 1 + layout.channels, gain=0)
         self.out_detail = Linear(options, fine, pixels, gain=0)
@@ -111,12 +112,14 @@ class LatentFlow(Generator):
         if self.inputs > self.layout.channels:
             parts.append(pool(_padded(inputs[:, -1:, :, :, self.layout.channels :]), PATCH))
         flows = _each_frame(lucas_kanade(grey[:, :-1], grey[:, 1:]))
-        fine = self.encoders[0](self.read(*parts) + self.read_flow(*flows))
+        measured = drift(grey[:, -2:-1], grey[:, -1:])
+        fine = self.encoders[0](self.read(*parts) + self.read_flow(*flows, measured / 2))
         middle = self.encoders[1](self.downs[0](to_patches(fine, 2)))
         coarse = self.attention(self.encoders[2](self.downs[1](to_patches(middle, 2))))
         first = self.layout.channels * (1 + self.layout.masked)
         vector = inputs[:, -1:, :1, :1, first : first + self.layout.vectors] if self.layout.vectors else mean
-        return list(Encoded(unpadded[:, -1:], warp_table(last), mean, fine, middle, coarse, vector)), ()
+        table, drift_table = warp_table(last), warp_table(measured)
+        return list(Encoded(unpadded[:, -1:], table, mean, drift_table, fine, middle, coarse, vector)), ()
 
     def decode(self, features: list[Tensor], noise: Tensor, state: Any) -> tuple[Tensor, Any]:
         """A frame for each entry of the noise, and the `Latent` after the last."""
@@ -180,7 +183,8 @@ class LatentFlow(Generator):
             fine = fine + hints
         velocity = upsample(self.out_velocities[0](usual), 2) + self.out_velocities[1](middle)
         velocity = upsample(velocity, 2) + self.out_velocities[2](ops.relu(fine))
-        flow = velocity * (0.3 * age)
+        own, trust = ops.split(velocity, [2], axis=-1)
+        flow = own * (0.3 * age) + (0.5 + trust) * _carried(context.drift, age)
         moved = warp(context.table, upsample(flow, PATCH))
 
         seen = [ops.stop_gradient(moved - context.mean) / self.deviation, *map(_padded, maps)]
@@ -193,6 +197,12 @@ class LatentFlow(Generator):
         penalty = _PAINT_PENALTY * painted + _BEND_PENALTY * self.change * bends
         frames = cut(frames, *context.last.shape[2:4])
         return Sampled((frames + 1) / 2, penalty / 2) if self.layout.bounded else Sampled(frames, penalty)
+
+
+def _carried(table: Tensor, frames: Tensor) -> Tensor:
+    """The flow after so many `frames` [B,T,1,1,1] of a steady drift, which is read half way along its path."""
+    usual = table[:, :, ::2, ::2, :2] * frames
+    return ops.stop_gradient(frames * warp(table, usual / (2 * PATCH)))
 
 
 def _deviation(values: np.ndarray) -> float:

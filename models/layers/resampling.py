@@ -28,20 +28,41 @@ def lucas_kanade(before: Tensor, after: Tensor) -> Tensor:
     """The flow between grey frames [B,T,H,W,1] of unit contrast, found at three scales: [B,T,H/4,W/4,6]."""
     flows = []
     for scale in (1, 2, 4):
-        a, b = pool(before, scale), pool(after, scale)
-        mean = per_frame(lambda images: ops.pad(images, ((0, 0), (1, 1), (1, 1), (0, 0)), "symmetric"), (a + b) / 2)
-        down = (mean[:, :, 2:, 1:-1] - mean[:, :, :-2, 1:-1]) / 2
-        right = (mean[:, :, 1:-1, 2:] - mean[:, :, 1:-1, :-2]) / 2
-        products = [down * down, right * right, down * right, down * (b - a), right * (b - a)]
-        sums = pool(ops.concatenate(products, axis=-1), 4 // scale)
-        if scale > 1:
-            sums = soften(sums)
-        yy, xx, xy, yt, xt = ops.split(sums, 5, axis=-1)
-        # The ridge makes the flow 0 where the picture is flat, and across an edge where it is an edge.
-        ridge = 0.003 + 0.05 * (yy + xx)
-        yy, xx = yy + ridge, xx + ridge
-        flows.append(ops.concatenate([xx * yt - xy * xt, yy * xt - xy * yt], axis=-1) * scale / (yy * xx - xy * xy))
+        sums = pool(_products(pool(before, scale), pool(after, scale)), 4 // scale)
+        flows.append(scale * _solved(soften(sums) if scale > 1 else sums))
     return ops.concatenate(flows, axis=-1)
+
+
+def drift(before: Tensor, after: Tensor) -> Tensor:
+    """The flow between two such frames [B,1,H,W,1], refined from coarse to fine: [B,1,H/4,W/4,2].
+
+    So it finds fast motion, and a flat place takes the motion of what lies around it.
+    """
+    flow = upsample(soften(8 * _solved(soften(_products(pool(before, 8), pool(after, 8))))), 2)
+    for scale in (4, 2, 1):
+        moved = warp(warp_table(pool(before, scale)), upsample(flow, 4 // scale) / scale)
+        sums = pool(_products(moved, pool(after, scale)), 4 // scale)
+        flow = soften(flow + scale * _solved(soften(sums)))
+    return flow
+
+
+def _products(before: Tensor, after: Tensor) -> Tensor:
+    """Of the slopes in space and time, at each pixel: the terms of Lucas and Kanade's equations."""
+    mean = (before + after) / 2
+    mean = per_frame(lambda images: ops.pad(images, ((0, 0), (1, 1), (1, 1), (0, 0)), "symmetric"), mean)
+    down = (mean[:, :, 2:, 1:-1] - mean[:, :, :-2, 1:-1]) / 2
+    right = (mean[:, :, 1:-1, 2:] - mean[:, :, 1:-1, :-2]) / 2
+    change = after - before
+    return ops.concatenate([down * down, right * right, down * right, down * change, right * change], axis=-1)
+
+
+def _solved(sums: Tensor) -> Tensor:
+    """The flow that sums of `_products` give."""
+    yy, xx, xy, yt, xt = ops.split(sums, 5, axis=-1)
+    # The ridge makes the flow 0 where the picture is flat, and across an edge where it is an edge.
+    ridge = 0.003 + 0.05 * (yy + xx)
+    yy, xx = yy + ridge, xx + ridge
+    return ops.concatenate([xx * yt - xy * xt, yy * xt - xy * yt], axis=-1) / (yy * xx - xy * xy)
 
 
 def warp_table(frame: Tensor) -> Tensor:

@@ -88,9 +88,9 @@ def _views(frames: Tensor) -> list[tuple[float, Tensor]]:
 
 @fused
 def _edge_strength(frames: Tensor) -> Tensor:
-    corner = frames[:, :, :-1, :-1]
-    squares = ops.square(frames[:, :, 1:, :-1] - corner) + ops.square(frames[:, :, :-1, 1:] - corner)
-    strength = ops.sqrt(ops.mean(squares, axis=-1, keepdims=True) + 1e-4)
+    """From differences along the diagonals, so that a chequered grain earns nothing."""
+    falling, rising = frames[:, :, 1:, 1:] - frames[:, :, :-1, :-1], frames[:, :, :-1, 1:] - frames[:, :, 1:, :-1]
+    strength = ops.sqrt(ops.mean(ops.square(falling) + ops.square(rising), axis=-1, keepdims=True) / 2 + 1e-4)
     return ops.pad(strength, ((0, 0), (0, 0), (0, 1), (0, 1), (0, 0)))
 
 
