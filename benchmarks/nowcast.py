@@ -25,6 +25,8 @@ from foreframe.runs.cases import Case
 _MAPS = {"train": slice(0, 44), "val": slice(44, 56), "test": slice(56, 74)}
 _CONTEXT, _HORIZON, _MEMBERS = 4, 6, 8
 _NATIVE, _SIDE = 512, 128
+_CLIPS = f"--context={_CONTEXT} --horizon={_HORIZON} --fit=resize --height={_SIDE}"
+_RECIPE = f"{_CLIPS} --log_scale=0.1 --flip --random_crop=0.5"
 _KILOMETRES, _MINUTES = 256, 10  # Across a map, and between two.
 _DRY, _DRY_DECIBELS = 0.1, -15.0  # In mm an hour, and what stands for less, as in pysteps' own example.
 
@@ -74,8 +76,7 @@ def report(samples: Path, split: str, flags: list[str]) -> None:
     """Prints the scores of each ensemble, and of the forecasts that need no training."""
     folder = code_folder("nowcast")
     data, run = divided(samples / "netcdf/bom_c10", folder / "data"), folder / "".join(["run", *flags])
-    shape = [f"--context={_CONTEXT}", f"--horizon={_HORIZON}", "--fit=resize", f"--height={_SIDE}", "--log_scale=0.1"]
-    subprocess.run([*MAIN, f"--data={data}", f"--run={run}", *shape, *flags], check=True, stdout=sys.stderr)
+    subprocess.run([*MAIN, f"--data={data}", f"--run={run}", *_RECIPE.split(), *flags], check=True, stdout=sys.stderr)
     clips = all_clips(data, split, _SIDE)
     contexts, truth = clips[:, :_CONTEXT], clips[:, _CONTEXT:]
     ensembles = {

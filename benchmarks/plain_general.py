@@ -51,12 +51,12 @@ class General(keras.Model):
             x = _residual(now + layers.Dense(coarse[2])(local), size=1, modulation=modulation)
             return layers.UnitNormalization()(x) * coarse[2] ** 0.5
 
-        def move(now: Tensor, usual: Tensor, a: Tensor, b: Tensor) -> list[Tensor]:
+        def move(now: Tensor, usual: Tensor, a: Tensor, b: Tensor, drift: Tensor) -> list[Tensor]:
             b = _residual(b + layers.Conv2DTranspose(middle[2], 2, 2)(ops.concatenate([now, usual], axis=-1)))
             a = a + layers.Conv2DTranspose(fine[2], 2, 2)(b)
-            flow = layers.UpSampling2D(interpolation="bilinear")(layers.Dense(2)(usual)) + layers.Dense(2)(b)
-            flow = layers.UpSampling2D(interpolation="bilinear")(flow) + layers.Dense(2)(ops.relu(a))
-            return [a, layers.UpSampling2D(4, interpolation="bilinear")(flow)]
+            flow = layers.UpSampling2D(interpolation="bilinear")(layers.Dense(3)(usual)) + layers.Dense(3)(b)
+            flow = layers.UpSampling2D(interpolation="bilinear")(flow) + layers.Dense(3)(ops.relu(a))
+            return [a, layers.UpSampling2D(4, interpolation="bilinear")(flow[..., :2] + flow[..., 2:] * drift)]
 
         def paint(a: Tensor, moved: Tensor) -> Tensor:
             a = _residual(a + layers.Conv2D(fine[2], 4, 4)(ops.stop_gradient(moved)))
@@ -64,9 +64,9 @@ class General(keras.Model):
             colour = wash[..., 1:] + layers.Conv2DTranspose(channels, 4, 4)(a)
             return moved + ops.sigmoid(wash[..., :1]) * (colour - moved)
 
-        self.encode = _model(encode, (side, side, 3 * channels), (*fine[:2], 12))
+        self.encode = _model(encode, (side, side, 3 * channels), (*fine[:2], 14))
         self.advance = _model(advance, coarse, (*coarse[:2], noise), (1, 1, 2 * noise))
-        self.move = _model(move, coarse, coarse, fine, middle)
+        self.move = _model(move, coarse, coarse, fine, middle, (*fine[:2], 2))
         self.paint = _model(paint, fine, (side, side, channels))
         self._noise = noise
 
@@ -74,8 +74,10 @@ class General(keras.Model):
         """Two samples of each clip at its `leads`: [B,K,H,W,C], [2B,T,h,w,3*noise], [2B,L] -> [2B,L,H,W,C]."""
         grey, count = ops.mean(context[:, -3:], axis=-1, keepdims=True), leads.shape[1]
         flows = ops.concatenate(ops.unstack(resampling.lucas_kanade(grey[:, :-1], grey[:, 1:]), axis=1), axis=-1)
-        encoded = self.encode([ops.concatenate(ops.unstack(context[:, -3:], axis=1), axis=-1), flows])
-        fine, middle, now, table = (ops.concatenate([x, x]) for x in (*encoded, resampling.warp_table(context[:, -1:])))
+        drift, table = resampling.drift(grey[:, -2:-1], grey[:, -1:])[:, 0], resampling.warp_table(context[:, -1:])
+        frames = ops.concatenate(ops.unstack(context[:, -3:], axis=1), axis=-1)
+        encoded = self.encode([frames, ops.concatenate([flows, drift], axis=-1)])
+        fine, middle, now, drift, table = (ops.concatenate([x, x]) for x in (*encoded, drift, table))
         total, course = 0.0, []
         for drawn in ops.unstack(noise, axis=1):
             now = self.advance([now, drawn[..., : self._noise], drawn[:, :1, :1, self._noise :]])
@@ -83,7 +85,7 @@ class General(keras.Model):
             course.append(ops.concatenate([now, total / 10], axis=-1))
         chosen = ops.reshape(at_leads(ops.stack(course, axis=1), leads), (-1, *course[0].shape[1:]))
         fine, flow = self.move(
-            [*ops.split(chosen, 2, axis=-1), *(ops.repeat(x, count, axis=0) for x in (fine, middle))]
+            [*ops.split(chosen, 2, axis=-1), *(ops.repeat(x, count, axis=0) for x in (fine, middle, drift))]
         )
         moved = resampling.warp(table, ops.reshape(flow, (-1, count, *flow.shape[1:])))
         return ops.reshape(self.paint([fine, ops.reshape(moved, (-1, *moved.shape[2:]))]), moved.shape)

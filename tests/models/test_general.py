@@ -14,7 +14,7 @@ from foreframe.models.layers import plan, resampling
 from foreframe.models.layers.pointer import Pointer
 from foreframe.models.layers.residual import Attention
 from foreframe.models.objectives import Batch
-from foreframe.models.objectives.patch_energy import PatchEnergy
+from foreframe.models.objectives.patch_energy import PatchEnergy, score
 from foreframe.models.options import LossOptions, ModelOptions
 from foreframe.models.rollout import Rollout, build_generator
 from foreframe.runs import merge
@@ -50,6 +50,21 @@ def test_lucas_kanade_finds_a_shift():
     flow = resampling.lucas_kanade(before, after)[0, 0, 2:-2, 2:-2, 2:4]
 
     np.testing.assert_allclose(np.median(flow, axis=(0, 1)), [0, -1], atol=0.2)
+
+
+@pytest.mark.parametrize("shift", [(0, 0), (1, 0), (-3, 5)])
+def test_drift_finds_a_shift_of_several_pixels(shift):
+    noise = np.random.default_rng(3).normal(size=(2, 64, 64))
+    frame = sum(
+        sigma * ndimage.gaussian_filter(one, sigma, mode="wrap") for sigma, one in zip((2, 6), noise, strict=True)
+    )
+    before, after = (
+        tf.constant(one[None, None, ..., None] / one.std(), "float32") for one in (frame, np.roll(frame, shift, (0, 1)))
+    )
+
+    flow = resampling.drift(before, after)[0, 0, 4:-4, 4:-4]
+
+    np.testing.assert_allclose(np.median(flow, axis=(0, 1)), np.negative(shift), atol=0.3)
 
 
 def test_attention_takes_a_large_frame_in_tiles():
@@ -121,7 +136,7 @@ def test_patch_energy_is_lowest_for_sharp_samples_with_the_true_spread():
     layout = Layout(context=1, horizon=1, height=32, width=32, channels=1, kind="field")
     clip = Clip(tf.constant(shifted(SMOOTH, np.random.default_rng(2).normal(0, [0, 2], (400, 2)))))
 
-    def score(spread, blur):
+    def loss(spread, blur):
         generator = Shifter(layout, OPTIONS)
         generator.spread, generator.blur = spread, blur
         batch = Batch(
@@ -137,7 +152,19 @@ def test_patch_energy_is_lowest_for_sharp_samples_with_the_true_spread():
         with backends.plain():
             return float(PatchEnergy(layout, LossOptions(), OPTIONS).loss(generator, batch).value)
 
-    assert score(2, 0) < 0.98 * min(score(0, 0), score(5, 0), score(0, 2), score(2, 2))
+    assert loss(2, 0) < 0.98 * min(loss(0, 0), loss(5, 0), loss(0, 2), loss(2, 2))
+
+
+def test_a_chequered_grain_is_no_substitute_for_edges():
+    truth, chequer = tf.constant(SMOOTH[None, None, ..., None]), np.indices((32, 32)).sum(axis=0) % 2 * 2 - 1.0
+
+    with backends.plain():
+        flat, grainy = (
+            score(tf.constant(np.tile(size * chequer[..., None], (2, 1, 1, 1, 1)), "float32"), truth)
+            for size in (0, 0.1)
+        )
+
+    assert grainy > flat
 
 
 @pytest.mark.parametrize(
