@@ -21,8 +21,8 @@ from benchmarks.timing import against, finish
 _STEPS, _DEMONSTRATED = 30, 25
 _REACHED = 30  # The pusher's diameter, which is under 4 pixels of the run's frames.
 _SEARCHES = {
-    "reach": {"horizon": 5, "candidates": 24, "rounds": 3, "every": 5},
-    "block": {"horizon": 10, "candidates": 32, "rounds": 3, "every": 5},
+    "reach": {"horizon": 5, "candidates": 48, "rounds": 4, "every": 5},
+    "block": {"horizon": 10, "candidates": 48, "rounds": 4, "every": 5},
 }
 Policy = Callable[[np.ndarray], np.ndarray]
 Agent = Callable[[np.ndarray, np.ndarray], Policy]  # Of the goal's picture, and the pusher's own first place.

@@ -67,8 +67,9 @@ def distance_from(goal: np.ndarray, scaling: Scaling) -> Cost:
     """The squared distance from a frame [H,W,C], under blurs from none to a quarter of the frame.
 
     A wide blur still tells near from far where an object and its goal do not overlap. It also thins a small object out,
-    which the weight of sigma squared makes up for. The last lead counts as much as the mean of all, so that a plan
-    arrives, and does not dawdle. Cells that are NaN in the goal do not count.
+    which a weight of sigma squared would make up for. With sigma cubed the cost grows with the distance, as the energy
+    distance does, so that a near miss is better than hiding the object. The last lead counts as much as the mean of
+    all, so that a plan arrives, and does not dawdle. Cells that are NaN in the goal do not count.
     """
     deviation = np.array(scaling.moments["frames"][1], "float32") if "frames" in scaling.moments else np.float32(1)
     sigmas = [2**level for level in range(int(np.log2(max(goal.shape[:2]))) - 1)]
@@ -81,7 +82,7 @@ def distance_from(goal: np.ndarray, scaling: Scaling) -> Cost:
         by_lead = np.square(difference).mean(axis=(2, 3, 4))
         for sigma in sigmas:
             blurred = KernelSmoothing("2d", spatial_radius=3 * sigma)(difference, sigma)
-            by_lead += (2 * sigma) ** 2 * ops.convert_to_numpy(ops.mean(ops.square(blurred), axis=(2, 3, 4)))
+            by_lead += (2 * sigma) ** 3 * ops.convert_to_numpy(ops.mean(ops.square(blurred), axis=(2, 3, 4)))
         return by_lead[:, -1] + by_lead.mean(axis=1)
 
     return cost

@@ -128,6 +128,15 @@ def test_the_distance_tells_near_from_far_where_nothing_overlaps():
     assert 1.1 * near < middle < far / 1.1
 
 
+def test_a_near_miss_costs_less_than_hiding_the_object():
+    goal, missed, hidden = np.zeros((3, 64, 64, 1), "float32")
+    goal[30:33, 26:29] = missed[30:33, 36:39] = 1
+
+    near, gone = distance_from(goal, Scaling())(np.stack([missed, hidden])[:, None], None)
+
+    assert near < gone
+
+
 def test_candidates_are_as_smooth_as_each_of_the_training_actions():
     random = np.random.default_rng(0)
     paths = 200 + 50 * random.normal(size=(500, 1)) + np.cumsum(10 * random.normal(size=(500, 6)), axis=1)
