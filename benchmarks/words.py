@@ -91,7 +91,7 @@ def weizmann(folder: Path, samples: Path) -> None:
     """Draws the first frame of a test clip, continued under each label."""
     data = samples / "weizmann_strips"
     clips: dict[str, Any] = {"context": 1, "horizon": 8, "stride": 2, "height": 32}
-    run = foreframe.train(data, labels=True, steps=1500, lr_decay_steps=1500, run=folder, **clips)
+    run = foreframe.train(data, labels=True, steps=6000, lr_decay_steps=6000, run=folder, **clips)
     source = foreframe.read(data, **clips)
     windows = source.windows("test")
     context, palette = source.clips(windows, [_AT_REST]).frames[0, :1], Palette()
