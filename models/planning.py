@@ -19,6 +19,7 @@ Cost = Callable[[np.ndarray, np.ndarray], np.ndarray]
 _ELITE_SHARE = 1 / 8
 _KEPT_SPREAD = 0.4  # Of a round's spread in the next, so that a few elites cannot end the search early.
 _MOST_PERSISTENCE = 0.995
+_MOST_TINT = 0.04  # Of a picture's range. A larger difference over most of the frame is taken to be meant.
 
 
 class Search(NamedTuple):
@@ -61,6 +62,15 @@ class ActionPrior:
     def _after(self, before: np.ndarray | None) -> tuple[np.ndarray | float, np.ndarray | float]:
         """The mean and the deviation of the next action."""
         return (0.0, 1.0) if before is None else (self._persistence * before, np.sqrt(1 - self._persistence**2))
+
+
+def tinted_like(frame: np.ndarray, goal: np.ndarray) -> np.ndarray:
+    """A pictured goal [H,W,C], with the slight tint that sets the whole of `frame` apart from it.
+
+    A video codec shifts colours by a few levels. Under a wide blur, that would outweigh a small object.
+    """
+    tint = np.nan_to_num(np.nanmedian(frame - goal, axis=(0, 1)))
+    return goal + tint if np.abs(tint).max() <= _MOST_TINT else goal
 
 
 def distance_from(goal: np.ndarray, scaling: Scaling) -> Cost:

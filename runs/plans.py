@@ -74,13 +74,16 @@ class Plans:
             clip = context.clip
             if goal is not None and goal.shape != clip.frames.shape[2:]:
                 raise UserError(f"The goal is {goal.shape}, and the frames of {context.name} {clip.frames.shape[2:]}.")
+            aim = goal
+            if goal is not None and self._run.config.layout.kind == "picture":
+                aim = planning.tinted_like(clip.frames[0, -1], goal)
             # No action leads to the first frame.
             past = None if clip.vectors is None or clip.frames.shape[1] == 1 else clip.vectors[:, 1:]
             with memory_advice(_MEMORY_FLAGS):
                 actions, futures, cost = planning.best_actions(
                     forecaster,
                     clip._replace(vectors=past),
-                    self._cost if goal is None else planning.distance_from(goal, scaling),  # type: ignore[arg-type]
+                    self._cost if aim is None else planning.distance_from(aim, scaling),  # type: ignore[arg-type]
                     prior=planning.ActionPrior(scaling, None if past is None else past[0, -1]),
                     search=search,
                     seed=self._run.seed_of(request),

@@ -11,7 +11,7 @@ from PIL import Image
 
 import foreframe
 from benchmarks.actions import pushed
-from foreframe.models.planning import ActionPrior, distance_from
+from foreframe.models.planning import ActionPrior, distance_from, tinted_like
 from foreframe.runs import plans
 from foreframe.runs.request import Request
 from foreframe.runs.trained import Trained
@@ -135,6 +135,17 @@ def test_a_near_miss_costs_less_than_hiding_the_object():
     near, gone = distance_from(goal, Scaling())(np.stack([missed, hidden])[:, None], None)
 
     assert near < gone
+
+
+def test_a_goal_takes_on_the_tint_of_a_codec_but_not_a_change_of_light():
+    now, goal = np.full((2, 16, 16, 3), 0.5)
+    now[2:5, 2:5] = goal[9:12, 9:12] = 1
+    goal[0] = np.nan
+    tint = np.array([-4, -2, -5]) / 255
+
+    np.testing.assert_allclose(tinted_like(now + tint, goal), goal + tint)
+    np.testing.assert_array_equal(tinted_like(now, goal), goal)
+    np.testing.assert_array_equal(tinted_like(now - 0.3, goal), goal)
 
 
 def test_candidates_are_as_smooth_as_each_of_the_training_actions():
