@@ -75,7 +75,7 @@ class Plans:
             if goal is not None and goal.shape != clip.frames.shape[2:]:
                 raise UserError(f"The goal is {goal.shape}, and the frames of {context.name} {clip.frames.shape[2:]}.")
             aim = goal
-            if goal is not None and self._run.config.layout.kind == "picture":
+            if goal is not None and self._run.config.layout.bounded:
                 aim = planning.tinted_like(clip.frames[0, -1], goal)
             # No action leads to the first frame.
             past = None if clip.vectors is None or clip.frames.shape[1] == 1 else clip.vectors[:, 1:]
