@@ -22,7 +22,7 @@ _PLAN: dict[str, Any] = {"steps": 1500, "lr_decay_steps": 1500}
 def report(data: Path) -> None:
     """Prints each run's speed and quality."""
     folder = code_folder("distillation")
-    real = _PLAN | {"data": data, "context": 4, "horizon": 10}
+    real: dict[str, Any] = _PLAN | {"data": data, "context": 4, "horizon": 10}
     runs = {
         "teacher": foreframe.train(run=folder / "teacher", **real),
         "student": foreframe.train(folder / "teacher", g_filter_size=_NARROW, run=folder / "student", **_PLAN),
