@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from foreframe.models import noise
 from tests import making
-from tests.making import SMALL, exhaustive_but, metrics, on_jax
+from tests.making import SMALL, metrics, on_jax
 
 RUN = [*SMALL, "--data=a.npy", "--model=series_lstm", "--objective=cot+0.5*energy", "--kernel=3d", "--log_every=1"]
 RUN += ["--d_filter_size=2", "--sinkhorn_l=10", "--warmup=0", "--lr=1e-3", "--clip_norm=1", "--recompute"]
@@ -90,8 +90,8 @@ def test_jax_says_what_needs_tensorflow(tmp_path):
     assert "Several processes need --backend=tensorflow" in second
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("model", exhaustive_but(["latent_flow", "warp", "patch_lstm"], "latent_flow"))
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("model", ["latent_flow", "warp", "patch_lstm"])
 def test_every_precision_and_recomputing_take_nearly_the_same_step(model):
     script = """
         import json, numpy as np

@@ -46,7 +46,7 @@ def train_past(step, run, processes):
         time.sleep(0.01)
 
 
-@pytest.mark.slow
+@pytest.mark.exhaustive
 def test_a_run_moves_between_worker_counts_and_keeps_one_processs_losses(cli, launch, tmp_path):
     run = tmp_path / "run"
     chief, other = launch(f"--run={run}", "--steps=100000")
