@@ -1,7 +1,7 @@
 """What a file states is followed: encodings, axes, the times in names, and cuts."""
 
 import datetime
-import os
+import io
 import signal
 import threading
 import time
@@ -209,29 +209,39 @@ def test_no_clip_crosses_a_scene_cut_and_a_flash_is_none(tmp_path):
     assert len(source(tmp_path, split_cuts=False).stated) == 1
 
 
-def test_a_slow_reading_writes_lines_and_stops_at_ctrl_c(capsys, monkeypatch):
+def test_a_slow_reading_writes_lines_and_stops_at_ctrl_c(monkeypatch):
     monkeypatch.setattr(progress, "SILENT_SECONDS", 0.01)
     monkeypatch.setattr(progress, "_LOG_SECONDS", 0.01)
-    begun, log = [], []
+    monkeypatch.setattr("sys.stderr", log := io.StringIO())
+    begun, stopped, deadline = [], threading.Event(), time.monotonic() + 120
 
-    def endless(file):
+    def slow(file):
         begun.append(file)
-        while True:
-            progress.tick(1)
-            time.sleep(0.001)
+        try:
+            while time.monotonic() < deadline:
+                progress.tick(1)
+                time.sleep(0.001)
+        finally:
+            stopped.set()
 
-    def interrupt():
-        while "frames" not in "".join(log):
-            log.append(capsys.readouterr().err)
-        time.sleep(0.5)  # Until all are submitted: Python's own locks can break if they are interrupted midway.
-        os.kill(os.getpid(), signal.SIGINT)
+    def press_until_stopped():
+        """Python can miss a signal that comes just as it begins to wait. The pause lets all files be submitted."""
+        while not stopped.wait(0.5):
+            if "frames" in log.getvalue():
+                signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
 
-    threading.Thread(target=interrupt).start()
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    def interrupt(*_):
+        if not stopped.is_set():
+            raise KeyboardInterrupt
+
+    before = signal.signal(signal.SIGINT, interrupt)
+    (user := threading.Thread(target=press_until_stopped)).start()
     with pytest.raises(KeyboardInterrupt):
-        progress.in_parallel(endless, range(1000))
+        progress.in_parallel(slow, range(1000))
+    user.join()
     signal.signal(signal.SIGINT, before)
 
-    assert "Reading: 0 of 1,000 files" in "".join(log)
-    assert "\r" not in "".join(log)
+    assert time.monotonic() < deadline
+    assert "Reading: 0 of 1,000 files" in log.getvalue()
+    assert "\r" not in log.getvalue()
     assert len(begun) < 100
