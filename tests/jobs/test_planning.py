@@ -174,7 +174,8 @@ def test_the_general_model_moves_a_square_to_a_picture_that_it_does_not_overlap(
         "--conditioned",
         "--context=1",
         "--horizon=4",
-        "--steps=500",
+        "--steps=1000",
+        "--lr_decay_steps=1000",
         "--g_filter_size=4",
         "--run=run",
     )
