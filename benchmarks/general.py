@@ -20,7 +20,7 @@ from foreframe.reports import gallery, sheets
 from foreframe.runs.cases import cases
 from foreframe.runs.trained import Trained
 
-_ROBOT = "--data={samples}/robot_camera --context=4 --horizon=10"
+ROBOT = "--data={samples}/robot_camera --context=4 --horizon=10"
 _KTH = "--data={samples}/kth --context=10 --horizon=10 --height=64 --width=64 --flip --random_crop=0.7"
 _DIGIT = "--data={samples}/mnist/t10k-images-idx3-ubyte.gz --digits=1 --turn=0.9 --height=32 --width=32"
 _PUSHT = "--data={samples}/pusht --conditioned --context=2 --horizon=10"
@@ -37,7 +37,7 @@ class Run(NamedTuple):
 _STABLE = {"Far: change of mean colour": (0, 0.05), "Far: sharpness": (0.7, 1.3)}
 RUNS = {
     "robot": Run(
-        f"--preset=video {_ROBOT}", {"CRPS": (0, 0.48), "Spread/skill": (0.8, 1.2), "Sharpness": (0.85, 1.15)} | _STABLE
+        f"--preset=video {ROBOT}", {"CRPS": (0, 0.48), "Spread/skill": (0.8, 1.2), "Sharpness": (0.85, 1.15)} | _STABLE
     ),
     "kth": Run(
         f"--preset=video {_KTH}", {"CRPS": (0, 0.62), "Spread/skill": (0.7, 1.2), "Sharpness": (0.85, np.inf)} | _STABLE
@@ -47,12 +47,12 @@ RUNS = {
         {"Best of 8 over black": (0, 0.4), "Spread/skill": (0.8, 1.2), "Sharpness": (0.8, np.inf)},
     ),
     "pusht": Run(f"--preset=video {_PUSHT}", {"MSE of a sample": (0, 0.25)}),
-    "robot_default": Run(_ROBOT),
+    "robot_default": Run(ROBOT),
     "kth_default": Run(_KTH),
     "digit_default": Run(_DIGIT),
     "pusht_default": Run(_PUSHT),
     "bikes": Run("--data={samples}/video/bikes.mp4", _STABLE),
-    "robot_warp": Run(f"--model=warp {_ROBOT}"),
+    "robot_warp": Run(f"--model=warp {ROBOT}"),
     "kth_warp": Run(f"--preset=kth_cpu {_KTH}"),
 }
 

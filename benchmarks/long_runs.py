@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 
 import main
 from benchmarks import arithmetic
-from benchmarks.general import draw, figures
+from benchmarks.general import ROBOT, draw, figures
 from benchmarks.quality import scored
 from benchmarks.timing import against, code_folder, finish
 from foreframe.models.learner import Learner
@@ -22,7 +22,7 @@ from foreframe.runs.trained import Trained
 
 _MOVING = "--context=10 --horizon=10 --height=64 --width=64"
 _CLIPS = {
-    "robot": "--data={samples}/robot_camera --context=4 --horizon=10",
+    "robot": ROBOT,
     "moving_mnist": f"--dataset=moving_mnist --data={{samples}}/mnist_full {_MOVING}",
 }
 _CURVES = {"validation_mse": "MSE", "validation_crps": "CRPS"}
