@@ -20,7 +20,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from benchmarks.timing import against, finish, seconds
+from benchmarks.timing import against, finish, in_turns, seconds
 from foreframe.data.clips.source import Source
 from foreframe.data.options import DataOptions
 from foreframe.models import backends
@@ -32,7 +32,8 @@ from foreframe.training.stopping import Stopper
 from foreframe.training.workers import Team
 from foreframe.utils.clip import Clip
 
-_SECONDS_TIMED = 10  # For each contender, after it has compiled.
+_ROUNDS = 3
+_SECONDS_TIMED = 4  # For each contender in each round, after it has compiled.
 _MOST_STEPS = 500
 
 
@@ -86,34 +87,37 @@ def measure(name: str, case: Case, *, folder: Path, on_cpu: bool, rate: float) -
     learner = Learner(config.layout, settings.model, settings.loss, settings.optimizer, seed=1, extra=settings.extra)
     clip = source.training_clips(range(settings.run.batch_size), seed=1)
 
+    stock = case.stock(config, clip)
     steps = _steps_to_time(seconds(lambda: learner.update(clip, 1), repeats=2))
+    stock_steps = _steps_to_time(seconds(lambda: float(stock()), repeats=2))
     plan = dataclasses.replace(settings.run, steps=steps, save_every=steps)
-    rows = range(settings.run.batch_size)
+    rows, waits = range(settings.run.batch_size), []
     with contextlib.closing(placed_batches(source, config, learner.replicas.place, start=0, rows=rows)) as batches:
         next(batches)  # A long run does not notice its first batch.
-        began = time.perf_counter()
-        outcome = run_steps(learner, batches, Silent(), done=0, plan=plan, team=team, stopper=Stopper(None))
-        ours = (time.perf_counter() - began) / steps
 
-    stock = case.stock(config, clip)
-    steps = _steps_to_time(seconds(lambda: float(stock()), repeats=2))
-    theirs = seconds(lambda: float([stock() for _ in range(steps)][-1]), repeats=1, warm=False) / steps
+        def train() -> None:
+            outcome = run_steps(learner, batches, Silent(), done=0, plan=plan, team=team, stopper=Stopper(None))
+            waits.append(outcome.input_share)
+
+        turns = {"ours": train, "stock": lambda: float([stock() for _ in range(stock_steps)][-1])}
+        took = in_turns(turns, rounds=_ROUNDS)
+    ours, theirs, waiting = took["ours"] / steps, took["stock"] / stock_steps, max(waits)
 
     operations = arithmetic.of_step(learner, clip)
     parameters = sum(math.prod(weight.shape) for weight in learner.weights.values())
     print(f"{name}: {parameters:,} parameters, batches of {list(clip.frames.shape)}")
     print(f"  Step {1e3 * ours:.4g} ms, and {1e3 * theirs:.4g} ms in stock layers: {theirs / ours:.2f} times as fast")
     print(f"  {operations / 1e9:.4g} GFLOP a step, {operations / ours / rate:.0%} of the matrix-product rate")
-    print(f"  {outcome.input_share:.1%} of the time waiting for input", flush=True)
+    print(f"  {waiting:.1%} of the time waiting for input", flush=True)
     if name == "General model":
         forecaster, frames = Forecaster(learner.generator, config.scaling), 100
-        took = seconds(
+        drawing = seconds(
             lambda: forecaster(clip.apply(lambda part: part[:1]), [0], horizon=frames, samples=1, seed=1), repeats=2
         )
-        print(f"  One forecast draws {frames / took:.0f} frames a second", flush=True)
+        print(f"  One forecast draws {frames / drawing:.0f} frames a second", flush=True)
     if not on_cpu:
         against(f"{name}: times the stock layers", theirs / ours, at_least=2)
-        against(f"{name}: share of the time waiting", outcome.input_share, at_most=0.05)
+        against(f"{name}: share of the time waiting", waiting, at_most=0.05)
 
 
 def _open(flags: dict[str, Any], folder: Path) -> tuple[Source, Config]:

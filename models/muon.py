@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 from keras import ops
 
 from foreframe.utils.clip import Tensor
@@ -26,10 +27,20 @@ def suits(name: str, shape: tuple[int, ...]) -> bool:
 def direction(momentum: Tensor) -> Tensor:
     """[...,O] -> the same, with about the size of Adam's step, so that one learning rate serves both."""
     matrix = ops.reshape(momentum, (-1, momentum.shape[-1]))
-    tall = matrix.shape[0] > matrix.shape[1]
-    matrix = matrix / (ops.sqrt(ops.sum(ops.square(matrix))) + 1e-12)
-    for a, b, c in _POLYNOMIALS:
-        gram = ops.matmul(ops.transpose(matrix), matrix) if tall else ops.matmul(matrix, ops.transpose(matrix))
-        polynomial = a * ops.eye(gram.shape[0]) + b * gram + c * ops.matmul(gram, gram)
-        matrix = ops.matmul(matrix, polynomial) if tall else ops.matmul(polynomial, matrix)
-    return ops.reshape(matrix, momentum.shape) * (0.2 * math.sqrt(max(matrix.shape)))
+    wide = matrix.shape[0] < matrix.shape[1]
+    even = ops.transpose(_evened(ops.transpose(matrix))) if wide else _evened(matrix)
+    return ops.reshape(even, momentum.shape) * (0.2 * math.sqrt(max(matrix.shape)))
+
+
+def _evened(tall: Tensor) -> Tensor:
+    """Two steps at a time are taken on the small Gram matrix. All four would magnify a GPU's rounding too much."""
+    tall = tall / (ops.sqrt(ops.sum(ops.square(tall))) + 1e-12)
+    for first, second in (_POLYNOMIALS[:2], _POLYNOMIALS[2:]):
+        gram = ops.einsum("ri,rj->ij", tall, tall)
+        factor = _polynomial(gram, *first)
+        tall = tall @ (factor @ _polynomial(factor @ gram @ factor, *second))
+    return tall
+
+
+def _polynomial(gram: Tensor, a: float, b: float, c: float) -> Tensor:
+    return a * np.eye(gram.shape[0], dtype="float32") + b * gram + c * (gram @ gram)

@@ -1,8 +1,8 @@
-"""Convolutions with "same" padding. One of size 1 is a plain matrix product, which is quicker."""
+"""Convolutions with "same" padding. One of size 1, or of a tiny map, is a matrix product, which is quicker."""
 
 from keras import ops
 
-from foreframe.models.backends import tuned
+from foreframe.models.backends import tuned, with_own_gradient
 from foreframe.utils.clip import Tensor
 
 
@@ -16,11 +16,17 @@ def convolve(x: Tensor, kernel: Tensor, stride: int = 1, *, differentiable: bool
     """[N,H,W,I], [k,k,I,O] -> [N,H/stride,W/stride,O]. Without a gradient to take, more routes are open."""
     if kernel.shape[0] == 1 and stride == 1:
         return project(x, kernel)
-    if not differentiable and stride == 1 and tuned():
-        from foreframe.models.backends.tensorflow.convolution import forward
+    if stride == 1 and tuned():
+        from foreframe.models.backends.tensorflow import convolution
 
-        return forward(x, kernel)
-    if (kernel.shape[0], stride) == (3, 1) and min(x.shape[1:3]) < 3:
-        # oneDNN is many times slower with "same" padding on a map that is smaller than its kernel.
-        return ops.conv(ops.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0))), kernel)
+        if not differentiable:
+            return convolution.forward(x, kernel)
+        if convolution.beats_stock(x, kernel.shape):
+            return with_own_gradient(convolution.with_gradients)(x, kernel)
+    height, width = x.shape[1:3]
+    if (kernel.shape[0], stride) == (3, 1) and (min(height, width) < 3 or height * width <= 16):
+        # On a CPU, a convolution of so small a map is many times slower than this one product.
+        padded = ops.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0)))
+        taps = [padded[:, down : down + height, right : right + width] for down in range(3) for right in range(3)]
+        return project(ops.concatenate(taps, axis=-1), kernel)
     return ops.conv(x, kernel, strides=stride, padding="same")

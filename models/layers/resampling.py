@@ -46,6 +46,7 @@ def drift(before: Tensor, after: Tensor) -> Tensor:
     return flow
 
 
+@fused
 def _products(before: Tensor, after: Tensor) -> Tensor:
     """Of the slopes in space and time, at each pixel: the terms of Lucas and Kanade's equations."""
     mean = (before + after) / 2
@@ -56,6 +57,7 @@ def _products(before: Tensor, after: Tensor) -> Tensor:
     return ops.concatenate([down * down, right * right, down * right, down * change, right * change], axis=-1)
 
 
+@fused
 def _solved(sums: Tensor) -> Tensor:
     """The flow that sums of `_products` give."""
     yy, xx, xy, yt, xt = ops.split(sums, 5, axis=-1)

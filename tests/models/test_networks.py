@@ -1,3 +1,4 @@
+import contextlib
 import dataclasses
 import pkgutil
 
@@ -154,9 +155,10 @@ def test_the_tuned_path_has_the_gradients_of_the_plain_one(name, recompute):
     assert np.linalg.norm(gradients(stirred(name, recompute=recompute)) - expected) < 1e-3 * np.linalg.norm(expected)
 
 
-@pytest.mark.parametrize(("size", "inputs", "outputs"), [(1, 3, 4), (4, 3, 4), (5, 128, 512), (4, 128, 512)])
-def test_every_convolution_route_agrees_with_automatic_differentiation(size, inputs, outputs):
-    x, kernel, upstream = draw(2, 4, 5, inputs), draw(size, size, inputs, outputs), draw(2, 4, 5, outputs)
+@pytest.mark.parametrize(("size", "inputs", "outputs"), [(1, 3, 4), (3, 3, 4), (4, 3, 4), (5, 128, 512), (4, 128, 512)])
+@pytest.mark.parametrize("sides", [(4, 5), (3, 4), (2, 9), (17, 16)])
+def test_every_convolution_route_agrees_with_automatic_differentiation(size, inputs, outputs, sides):
+    x, kernel, upstream = draw(2, *sides, inputs), draw(size, size, inputs, outputs), draw(2, *sides, outputs)
     with tf.GradientTape() as tape:
         tape.watch([x, kernel])
         y = tf.nn.conv2d(x, kernel, 1, "SAME")
@@ -165,6 +167,12 @@ def test_every_convolution_route_agrees_with_automatic_differentiation(size, inp
     np.testing.assert_allclose(convolve(x, kernel, differentiable=False), y, rtol=1e-4)
     np.testing.assert_allclose(convolution.input_gradient(upstream, convolution.mirror(kernel)), d_x, rtol=1e-4)
     np.testing.assert_allclose(convolution.kernel_gradient(x, upstream, kernel.shape), d_kernel, rtol=1e-4)
+    for route in (contextlib.nullcontext, backends.plain):
+        with route(), tf.GradientTape() as tape:
+            tape.watch([x, kernel])
+            found = convolve(x, kernel)
+        for ours, right in zip([found, *tape.gradient(found, [x, kernel], upstream)], [y, d_x, d_kernel], strict=True):
+            np.testing.assert_allclose(ours, right, rtol=1e-4)
 
 
 def test_a_fused_function_is_traced_for_its_own_shapes_whatever_ran_before():

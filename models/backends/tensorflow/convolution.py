@@ -1,8 +1,9 @@
-"""A stride-1 convolution and its two gradients, each by its quickest route, for hand-written recurrences."""
+"""A stride-1 convolution and its two gradients, each by its quickest route."""
 
 import math
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from foreframe.utils.clip import Tensor
@@ -14,7 +15,7 @@ def forward(x: Tensor, kernel: Tensor) -> Tensor:
     if size == 1:
         return _project(x, kernel)
     if _by_patches(x, kernel.shape):
-        return _project(_patches(x, size, "SAME"), kernel)
+        return _project(_patches(x, size, before=(size - 1) // 2), kernel)
     return tf.nn.conv2d(x, kernel, 1, "SAME")
 
 
@@ -30,28 +31,56 @@ def input_gradient(upstream: Tensor, mirrored: Tensor) -> Tensor:
         return _project(upstream, mirrored)
     # An even kernel's odd pixel of padding changes sides.
     sides = [size // 2, (size - 1) // 2]
-    padding = [[0, 0], sides, sides, [0, 0]]
     if _by_patches(upstream, mirrored.shape):
-        return _project(_patches(tf.pad(upstream, padding), size, "VALID"), mirrored)
-    return tf.nn.conv2d(upstream, mirrored, 1, padding)
+        return _project(_patches(upstream, size, before=sides[0]), mirrored)
+    return tf.nn.conv2d(upstream, mirrored, 1, [[0, 0], sides, sides, [0, 0]])
 
 
 def kernel_gradient(x: Tensor, upstream: Tensor, shape: Any) -> Tensor:
     """The gradient of `forward` for its kernel of this shape: [N,H,W,I], [N,H,W,O] -> [k,k,I,O]."""
-    if shape[0] > 1 and not _by_patches(x, shape):
+    size = shape[0]
+    if size > 1 and not (_by_patches(x, shape) or beats_stock(x, shape)):
         return tf.compat.v1.nn.conv2d_backprop_filter(x, shape, upstream, (1, 1, 1, 1), "SAME")
-    rows = tf.reshape(x if shape[0] == 1 else _patches(x, shape[0], "SAME"), (-1, math.prod(shape[:3])))
+    rows = tf.reshape(x if size == 1 else _patches(x, size, before=(size - 1) // 2), (-1, math.prod(shape[:3])))
     return tf.reshape(tf.matmul(rows, tf.reshape(upstream, (-1, shape[3])), transpose_a=True), shape)
+
+
+def with_gradients(x: Tensor, kernel: Tensor) -> tuple[Tensor, Any]:
+    """`forward`, as `with_own_gradient` takes it."""
+
+    def gradients(upstream: Tensor) -> tuple[Tensor, Tensor]:
+        return input_gradient(upstream, mirror(kernel)), kernel_gradient(x, upstream, kernel.shape)
+
+    return forward(x, kernel), gradients
+
+
+def beats_stock(x: Tensor, kernel_shape: Any) -> bool:
+    """Whether `with_gradients` is quicker than TensorFlow's own convolution and gradients."""
+    return kernel_shape[0] == 3 and _small_on_a_cpu(x, pixels=256)
 
 
 def _by_patches(x: Tensor, kernel_shape: Any) -> bool:
     """On a CPU, a convolution rearranges its kernel on every call; on a small map that is most of its time."""
-    small = x.shape[1] * x.shape[2] <= 64 and math.prod(kernel_shape) >= 2**20
-    return small and not tf.config.get_visible_devices("GPU")
+    return _small_on_a_cpu(x, pixels=64 if math.prod(kernel_shape) >= 2**20 else 16)
 
 
-def _patches(x: Tensor, size: int, padding: str) -> Tensor:
-    return tf.image.extract_patches(x, (1, size, size, 1), (1, 1, 1, 1), (1, 1, 1, 1), padding)
+def _small_on_a_cpu(x: Tensor, *, pixels: int) -> bool:
+    """A map that is narrower than a 3x3 kernel counts too, since oneDNN is many times slower on it."""
+    height, width = x.shape[1:3]
+    return (height * width <= pixels or min(height, width) < 3) and not tf.config.get_visible_devices("GPU")
+
+
+def _patches(x: Tensor, size: int, *, before: int) -> Tensor:
+    """Each pixel's square of neighbours, which begins `before` it: -> [N,H,W,size*size*C].
+
+    A gather copies whole pixels, and so takes half the time of `tf.image.extract_patches`.
+    """
+    _, height, width, depth = x.shape
+    sides, line = (before, size - 1 - before), width + size - 1
+    pixels = tf.reshape(tf.pad(x, ((0, 0), sides, sides, (0, 0))), (-1, (height + size - 1) * line, depth))
+    row, column, down, right = np.indices((height, width, size, size), "int32")
+    squares = tf.gather(pixels, ((row + down) * line + column + right).reshape(-1), axis=1)
+    return tf.reshape(squares, (-1, height, width, size * size * depth))
 
 
 def _project(x: Tensor, kernel: Tensor) -> Tensor:
