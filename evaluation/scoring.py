@@ -1,6 +1,7 @@
 """Scoring a generator and the baselines on some clips: the content of evaluation.json."""
 
 import contextlib
+import functools
 import math
 import time
 from typing import Any, NamedTuple
@@ -110,12 +111,16 @@ def score_run(run: Trained, request: Request) -> Result:
     layout = clips.source.layout
     extras = Extras.asked(request, picture=layout.bounded, horizon=layout.horizon)
     drawing = {"step": run.checkpoint.step, "samples": request.value("samples"), "seed": seed, "batch_size": batch_size}
+    passes = min(request.use.passes, layout.horizon)
     with memory_advice(MEMORY_FLAGS):
-        result = score(clips, run.forecaster, run.config, extras=extras, **drawing)
+        forecaster = functools.partial(run.forecaster, passes=passes)
+        result = score(clips, forecaster, run.config, extras=extras, **drawing)
+        if passes > 1:
+            result.scores["passes"] = passes
         # Whole maps may differ in size, so that one's conditioning need not fit another.
         maps = layout.maps and clips.source.options.fit != "patch" and layout.kind != "particles"
         swappable = layout.vectors or layout.worded or maps
-        if swappable and (effect := actions.effect(clips, run.forecaster, seed=seed, batch_size=batch_size)):
+        if swappable and (effect := actions.effect(clips, forecaster, seed=seed, batch_size=batch_size)):
             result.scores["conditioning"] = effect
     return result
 

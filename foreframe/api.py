@@ -116,7 +116,7 @@ class Run:
             horizon, seed: Unset, the run's.
             samples: Unset, 1; with `mean=True`, which returns their mean as a single sample, 8.
             conditioning: For a conditioned run, a row for each frame of context and horizon: [N,K+horizon,A].
-            flags: Those of the predict job, such as `label`, `text`, `stride` or `axes`.
+            flags: Those of the predict job, such as `passes`, `label`, `text`, `stride` or `axes`.
         """
         flags |= {"horizon": horizon, "samples": samples, "seed": seed}
         with self._request("predict", flags, input=context, conditioning=conditioning) as request:
@@ -141,6 +141,7 @@ class Run:
 
         if self.layout.kind == "particles":
             raise UserError("A run of particles predicts whole futures. Call `predict`.")
+        _refuse_passes(flags)
         flags |= {"samples": samples, "seed": seed}
         with self._request("predict", flags, input=context, conditioning=conditioning) as request:
             contexts = list(Contexts(self._trained, request, horizon=0))
@@ -197,6 +198,7 @@ class Run:
         """
         from foreframe.environment import Environment
 
+        _refuse_passes(flags)
         if starts is None and (flags or conditioning is not None):
             raise UserError(f"{next(iter(flags), 'conditioning')} has no effect without starts.")
         with self._request("predict", flags, input=starts, conditioning=conditioning) as request:
@@ -242,3 +244,8 @@ class Run:
             request = Request(job=job, flags=as_flags(cache | flags | files))
             self._trained.check(request)
             yield request
+
+
+def _refuse_passes(flags: dict[str, Any]) -> None:
+    if "passes" in flags:
+        raise UserError("passes divides a whole horizon, and has no effect on a forecast that goes frame by frame.")

@@ -1,6 +1,7 @@
 """Forecasts from a trained generator, in the data's units: whole, or a frame at a time."""
 
 import dataclasses
+import itertools
 import operator
 from collections.abc import Sequence
 
@@ -28,26 +29,40 @@ class Forecaster:
         self.first_frame = backends.active().compile(self._first_frame, generator.weights)
         self.next_frame = backends.active().compile(self._next_frame, generator.weights)
 
-    def __call__(self, clip: Clip, numbers: Sequence[int], *, horizon: int, samples: int, seed: int) -> np.ndarray:
-        """[B,samples,horizon,H,W,C]. Only the context is read; `numbers` give each clip its own noise."""
-        context = self.generator.layout.context
-        seen, clip = clip.frames[:, :context], self.normalised(clip)
+    def __call__(
+        self, clip: Clip, numbers: Sequence[int], *, horizon: int, samples: int, seed: int, passes: int = 1
+    ) -> np.ndarray:
+        """[B,samples,horizon,H,W,C]. Only the context is read; `numbers` give each clip its own noise.
+
+        The horizon is divided evenly among the `passes`, each of which takes the newest frames as its context.
+        """
+        clip = clip.context(self.layout.context)
         count, _, *frame = clip.frames.shape
         at_once = max(1, _PIXELS_AT_ONCE // (frame[0] * frame[1]))
         futures = np.empty((count * samples, horizon, *frame), "float32")
+        ends = np.unique(np.arange(passes + 1) * horizon // passes)
         for start in range(0, len(futures), at_once):
             which, sample = np.divmod(np.arange(start, min(start + at_once, len(futures))), samples)
             rows = np.stack([np.asarray(numbers)[which], sample], axis=1).astype("int32")
             chosen = clip.apply(operator.itemgetter(which))
-            carry = self.first_frame(_conditioned_at(chosen, slice(context + 1)), rows, np.int32(seed))
-            frames = [carry.frame]
-            for lead in range(1, horizon):
-                known = [part[:, context + lead, None] for part in conditioning_of(chosen)]
-                carry = self.next_frame(carry, known, rows, np.int32(seed), np.int32(lead))
-                frames.append(carry.frame)
-            drawn = np.concatenate([ops.convert_to_numpy(one) for one in frames], axis=1)
-            futures[start : start + at_once] = self.scaling.restore(drawn)
-        return self.scaling.floored(futures.reshape(count, samples, horizon, *frame), seen)
+            for first, end in itertools.pairwise(ends):
+                drawn = self._draw(self.normalised(chosen), rows, np.int32(seed), range(first, end))
+                drawn = self.scaling.floored(self.scaling.restore(drawn)[:, None], clip.frames[which])[:, 0]
+                futures[start : start + at_once, first:end] = drawn
+                if end < horizon:
+                    chosen = _followed_by(chosen, drawn)
+        return futures.reshape(count, samples, horizon, *frame)
+
+    def _draw(self, clip: Clip, rows: np.ndarray, seed: np.int32, leads: range) -> np.ndarray:
+        """The frames that follow a normalised context, under the noise of these leads."""
+        context = self.layout.context
+        carry = self.first_frame(_conditioned_at(clip, slice(context + 1)), rows, seed, np.int32(leads[0]))
+        frames = [carry.frame]
+        for time, lead in enumerate(leads[1:], context + 1):
+            known = [part[:, time, None] for part in conditioning_of(clip)]
+            carry = self.next_frame(carry, known, rows, seed, np.int32(lead))
+            frames.append(carry.frame)
+        return np.concatenate([ops.convert_to_numpy(one) for one in frames], axis=1)
 
     def normalised(self, clip: Clip) -> Clip:
         """A clip's context, and the conditioning that the generator takes, as the network sees them."""
@@ -62,9 +77,9 @@ class Forecaster:
         clip = self.scaling.normalise(clip)._replace(mask=clip.mask if layout.masked else None)
         return clip.apply(lambda part: np.asarray(part, "float32"))
 
-    def _first_frame(self, clip: Clip, rows: Tensor, seed: Tensor) -> Carry:
+    def _first_frame(self, clip: Clip, rows: Tensor, seed: Tensor, lead: Tensor = 0) -> Carry:
         shape = self.generator.noise_shape(*clip.frames.shape[2:4])
-        return Rollout(self.generator, clip).first(noise.for_forecast(shape, rows, seed=seed, lead=0))
+        return Rollout(self.generator, clip).first(noise.for_forecast(shape, rows, seed=seed, lead=lead))
 
     def _next_frame(self, carry: Carry, known: list[Tensor], rows: Tensor, seed: Tensor, lead: Tensor) -> Carry:
         shape = self.generator.noise_shape(*carry.frame.shape[2:4])
@@ -75,6 +90,17 @@ class Forecaster:
 def _conditioned_at(clip: Clip, times: slice) -> Clip:
     vectors, maps = (None if part is None else part[:, times] for part in (clip.vectors, clip.maps))
     return clip._replace(vectors=vectors, maps=maps)
+
+
+def _followed_by(context: Clip, future: np.ndarray) -> Clip:
+    """The context as it is once these frames have come. A cell that never had data still has none."""
+    count = future.shape[1]
+    moved = _conditioned_at(context, slice(count, None))
+    moved = moved._replace(frames=np.concatenate([context.frames, future], axis=1)[:, count:])
+    if context.mask is None:
+        return moved
+    covered = np.broadcast_to(np.max(context.mask, axis=1, keepdims=True), future.shape)
+    return moved._replace(mask=np.concatenate([context.mask, covered], axis=1)[:, count:])
 
 
 class Forecast:
@@ -101,7 +127,7 @@ class Forecast:
         forecaster, known = self._forecaster, self._checked(conditioning)
         if self._carry is None:
             clip = forecaster.normalised(self._with_next(known)).apply(self._for_each_sample)
-            self._carry = forecaster.first_frame(clip, self._rows, self._seed)
+            self._carry = forecaster.first_frame(clip, self._rows, self._seed, np.int32(0))
         else:
             moments = {name: found for name, found in forecaster.scaling.moments.items() if name != "frames"}
             known = dataclasses.replace(forecaster.scaling, moments=moments).normalise(known)

@@ -71,7 +71,8 @@ def clips(scores: Scores) -> str:
     split = f"{scores['split']} " if scores.get("split", "all") != "all" else ""
     other = f" of other data than the run's ({scores['data']})" if scores.get("other_data") else ""
     part = f" (their middle {scores['middle']} pixels)" if scores.get("middle") else ""
-    return f"{scores['clips']} {split}clip{'' if scores['clips'] == 1 else 's'}{part}{other}"
+    passes = f", drawn in {scores['passes']} passes" if scores.get("passes") else ""
+    return f"{scores['clips']} {split}clip{'' if scores['clips'] == 1 else 's'}{part}{other}{passes}"
 
 
 def findings(scores: Scores) -> list[str]:

@@ -1,5 +1,6 @@
 """Continuing the sequences of an input with a trained run."""
 
+import functools
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
@@ -57,7 +58,7 @@ class Predictions:
         layout = run.config.layout
         self._run, self._seed, self._batch_size = run, run.seed_of(request), request.value("batch_size")
         self.horizon: int = request.flags.get("horizon", layout.horizon)
-        self.mean = request.use.mean
+        self.mean, self._passes = request.use.mean, request.use.passes
         self.samples: int = request.flags.get("samples", _SAMPLES_IN_MEAN) if self.mean else request.value("samples")
         if self.horizon > _MOST_FRAMES:
             raise UserError(f"--horizon must be at most {_MOST_FRAMES}, got {self.horizon}.")
@@ -84,7 +85,8 @@ class Predictions:
             while batch := list(itertools.islice(alike, size)):
                 length = self._run.config.layout.context + self.horizon
                 clip = concatenate([attach(context.clip, context.words, length) for context in batch])
-                forecaster, numbers = self._run.forecaster, [context.number for context in batch]
+                forecaster = functools.partial(self._run.forecaster, passes=self._passes)
+                numbers = [context.number for context in batch]
                 with memory_advice(MEMORY_FLAGS):
                     futures = forecaster(clip, numbers, horizon=self.horizon, samples=self.samples, seed=self._seed)
                 futures = with_gaps(futures, clip.mask)

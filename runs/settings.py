@@ -113,6 +113,13 @@ class UseOptions(Options):
     past: str | None = option(None, "An .npy file of the contexts, for the baselines.", jobs=["score"], path=True)
     data_range: float | None = option(None, "For PSNR and SSIM; unset, the truth's.", above=0, jobs=["score"])
     samples: int | None = option(None, "Futures for each clip.", low=1, high=1000, jobs=_DRAWING)
+    passes: int = option(
+        1,
+        "Draw the horizon in so many parts, each from the frames of the one before: more motion, and less detail.",
+        low=1,
+        high=10_000,
+        jobs=["predict", "evaluate"],
+    )
     split: str = option("test", "The clips to score.", choices=("train", "validation", "test", "all"), jobs=_SCORING)
     checkpoint: str = option(
         "latest", "Which weights: latest, best by validation score, or a kept step.", jobs=[*_USING, "train"]
