@@ -3,7 +3,7 @@
     python -m benchmarks.general SAMPLES [RUN...]
 
 Runs are kept in trained/general, under a hash of the source, so the command can be stopped and given again. The first
-four are of `--preset=video`, and take about 20 minutes each. The others take about five, and `robot_128` 15.
+four are of `--preset=video`, and take about 20 minutes each. The others take about five, and `kth_128` 15.
 """
 
 import sys
@@ -51,7 +51,7 @@ RUNS = {
     "kth_default": Run(_KTH),
     "digit_default": Run(_DIGIT),
     "pusht_default": Run(_PUSHT),
-    "robot_128": Run(f"{ROBOT} --height=128 --width=128"),
+    "kth_128": Run(_KTH.replace("=64", "=128")),
     "bikes": Run("--data={samples}/video/bikes.mp4", _STABLE),
     "robot_warp": Run(f"--model=warp {ROBOT}"),
     "kth_warp": Run(f"--preset=kth_cpu {_KTH}"),
