@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -67,15 +68,20 @@ class Predictions:
         self.count, self.fit = self._contexts.count, self._contexts.fit
         self.grid = run.config.grid | self._contexts.corpus.grid  # The input's own, as far as it states one.
         self.notes = self._contexts.corpus.notes + self._contexts.notes
-        if (
-            self.horizon > _FAR * layout.horizon
-            and layout.kind != "series"
-            and not run.forecaster.generator.stays_stable
-        ):
-            self.notes.append(
-                f"Warning: {run.config.settings.model.model} was trained to predict {layout.horizon} frames, and may "
-                f"fall apart long before {self.horizon}. Train with a longer --horizon, or with --preset=video."
-            )
+        if self.horizon > _FAR * layout.horizon and layout.kind != "series":
+            self.notes += self._far_notes()
+
+    def _far_notes(self) -> list[str]:
+        """What to expect so far past the trained horizon."""
+        layout, model = self._run.config.layout, self._run.config.settings.model.model
+        trained = f"{model} was trained to predict {layout.horizon} frames"
+        if not self._run.forecaster.generator.stays_stable:
+            advice = "Train with a longer --horizon, or with --preset=video."
+            return [f"Warning: {trained}, and may fall apart long before {self.horizon}. {advice}"]
+        if layout.kind == "particles" or self._passes > 1:
+            return []
+        passes = math.ceil(self.horizon / layout.horizon)
+        return [f"{trained}, and its motion may stall after them. --passes={passes} keeps it going, with less detail."]
 
     def first(self, count: int) -> Iterator[Prediction]:
         """Those of the first `count` sequences."""

@@ -117,7 +117,7 @@ class UseOptions(Options):
         1,
         "Draw the horizon in so many parts, each from the frames of the one before: more motion, and less detail.",
         low=1,
-        high=10_000,
+        high=100_000,
         jobs=["predict", "evaluate"],
     )
     split: str = option("test", "The clips to score.", choices=("train", "validation", "test", "all"), jobs=_SCORING)

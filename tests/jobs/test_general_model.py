@@ -23,10 +23,9 @@ def drifting(cli):
 def test_it_learns_varied_futures_is_judged_as_an_ensemble_and_offers_their_mean(cli, drifting):
     out = cli(*drifting, "--run=run", "--steps=400", "--lr_decay_steps=400", "--save_every=200").out
     for name, flag in (("samples", "--samples=8"), ("mean", "--mean")):
-        assert (
-            "Warning"
-            not in cli("predict", "--run=run", "--input=a.npy", f"--output={name}.npy", flag, "--horizon=9").out
-        )
+        said = cli("predict", "--run=run", "--input=a.npy", f"--output={name}.npy", flag, "--horizon=9").out
+        assert "Warning" not in said
+        assert "--passes=5" in said
 
     scores = json.loads(Path("run/evaluation.json").read_text())
     assert "as an ensemble" in out
