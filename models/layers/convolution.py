@@ -2,7 +2,7 @@
 
 from keras import ops
 
-from foreframe.models.backends import tuned, with_own_gradient
+from foreframe.models.backends import in_use, tuned, with_own_gradient
 from foreframe.utils.clip import Tensor
 
 
@@ -29,4 +29,8 @@ def convolve(x: Tensor, kernel: Tensor, stride: int = 1, *, differentiable: bool
         padded = ops.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0)))
         taps = [padded[:, down : down + height, right : right + width] for down in range(3) for right in range(3)]
         return project(ops.concatenate(taps, axis=-1), kernel)
+    if in_use() == "tensorflow":
+        from foreframe.models.backends.tensorflow.convolution import conv2d
+
+        return conv2d(x, kernel, stride, "SAME")
     return ops.conv(x, kernel, strides=stride, padding="same")

@@ -175,6 +175,21 @@ def test_every_convolution_route_agrees_with_automatic_differentiation(size, inp
             np.testing.assert_allclose(ours, right, rtol=1e-4)
 
 
+@pytest.mark.parametrize("route", [contextlib.nullcontext, backends.plain])
+@pytest.mark.parametrize(("count", "stride"), [(1, 1), (1, 2), (3, 1)])
+def test_a_lone_image_is_never_convolved_alone(monkeypatch, route, count, stride):
+    x, kernel, stock = draw(count, 8, 8, 3), draw(3, 3, 3, 4), tf.nn.conv2d
+
+    def counting(images, *rest):
+        return stock(images, *rest) + 100 * tf.cast(tf.shape(images)[0], "float32")
+
+    monkeypatch.setattr(tf.nn, "conv2d", counting)
+    with route():
+        any_batch = backends.active().compile(lambda images: convolve(images, kernel, stride), [])
+        for found in (convolve(x, kernel, stride), any_batch(x)):
+            np.testing.assert_allclose(found, stock(x, kernel, stride, "SAME") + 100 * max(count, 2), rtol=1e-5)
+
+
 def test_a_fused_function_is_traced_for_its_own_shapes_whatever_ran_before():
     batches = []
     fused = backends.fused(lambda x: batches.append(x.shape[0]) or 2 * x)

@@ -9,6 +9,16 @@ import tensorflow as tf
 from foreframe.utils.clip import Tensor
 
 
+def conv2d(x: Tensor, kernel: Tensor, stride: int, padding: Any) -> Tensor:
+    """`tf.nn.conv2d`, with a lone image taken twice: without AVX-512, oneDNN is a hundred times slower on one."""
+    if x.shape[0] not in (None, 1):
+        return tf.nn.conv2d(x, kernel, stride, padding)
+    count = x.shape[0] or tf.shape(x)[0]
+    several = tf.concat([x, x[: tf.maximum(2 - count, 0)]], axis=0)
+    found = tf.nn.conv2d(several, kernel, stride, padding)[:count]
+    return tf.ensure_shape(found, (x.shape[0], *found.shape[1:]))
+
+
 def forward(x: Tensor, kernel: Tensor) -> Tensor:
     """[N,H,W,I], [k,k,I,O] -> [N,H,W,O], with "same" padding."""
     size = kernel.shape[0]
@@ -16,7 +26,7 @@ def forward(x: Tensor, kernel: Tensor) -> Tensor:
         return _project(x, kernel)
     if _by_patches(x, kernel.shape):
         return _project(_patches(x, size, before=(size - 1) // 2), kernel)
-    return tf.nn.conv2d(x, kernel, 1, "SAME")
+    return conv2d(x, kernel, 1, "SAME")
 
 
 def mirror(kernel: Tensor) -> Tensor:
@@ -33,7 +43,7 @@ def input_gradient(upstream: Tensor, mirrored: Tensor) -> Tensor:
     sides = [size // 2, (size - 1) // 2]
     if _by_patches(upstream, mirrored.shape):
         return _project(_patches(upstream, size, before=sides[0]), mirrored)
-    return tf.nn.conv2d(upstream, mirrored, 1, [[0, 0], sides, sides, [0, 0]])
+    return conv2d(upstream, mirrored, 1, [[0, 0], sides, sides, [0, 0]])
 
 
 def kernel_gradient(x: Tensor, upstream: Tensor, shape: Any) -> Tensor:
