@@ -71,6 +71,7 @@ FORMATS = {
     ),
     "netcdf": Format("fields.netcdf", "include key level axes missing", {"fit": "patch"}),
     "videos": Format("video.videos", "include strip_width split_cuts axes level missing"),
+    "mixture": Format("mixture.reader", "include strip_width split_cuts"),
     "arrays": Format("arrays.arrays", f"{_ARRAYS} bounds"),
     "series": Format("tables.series", f"{_ARRAYS} columns time_column group_columns"),
 }

@@ -6,12 +6,15 @@ A `Dataset` has a `Part` for each file or folder. A part holds one or more seque
 import dataclasses
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from foreframe.data.options import MAX_CHANNELS, MAX_SOURCE_SIDE
 from foreframe.utils.errors import UserError
+
+if TYPE_CHECKING:
+    from foreframe.data.splits.history import History
 
 SPLITS = ("train", "validation", "test")
 
@@ -84,6 +87,7 @@ class Dataset:
     # Files of the format's own kind that were left out, each with the flag that would read it, if the reader has one.
     unread: dict[Path, str] = dataclasses.field(default_factory=dict)
     grid: dict[str, Any] = dataclasses.field(default_factory=dict)  # Units, calendar, coordinates and projection.
+    made_from: "History | None" = None  # The files that generated clips are drawn from, and their splits.
 
     def require_unambiguous(self) -> None:
         """Refuses data that could be read in more than one way."""

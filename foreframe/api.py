@@ -17,9 +17,9 @@ from foreframe.evaluation.scoring import score_run
 from foreframe.inference.contexts import Contexts
 from foreframe.inference.export import export
 from foreframe.inference.inputs import open_new_source
+from foreframe.inference.opening import open_run
 from foreframe.inference.plans import Plans
 from foreframe.inference.prediction import Predictions, of_one_size
-from foreframe.inference.trained import Trained
 from foreframe.models import backends
 from foreframe.training import trainer
 from foreframe.training.stopping import Stopper
@@ -49,9 +49,10 @@ def train(data: Data | None = None, *, stop: Callable[[], bool] | None = None, *
 
 
 def load(run: Folder, **flags: Any) -> "Run":
-    """Opens a run folder. The flags are `checkpoint`, `backend`, `require_gpu`, `cpu_devices` and `model`.
+    """Opens a run folder, or "pretrained" for the weights that ship with Foreframe.
 
-    A run with a generator of your own opens only if `model` names it, by its class or its import path.
+    The flags are `checkpoint`, `backend`, `require_gpu`, `cpu_devices` and `model`. A run with a generator of your own
+    opens only if `model` names it, by its class or its import path.
     """
     if foreign := sorted(flags.keys() - set(_LOADING)):
         raise UserError(f"load takes {', '.join(_LOADING)}, got {foreign[0]}.")
@@ -82,7 +83,7 @@ class Run:
     """A trained run, with the weights of one checkpoint in memory. `train` and `load` make one."""
 
     def __init__(self, request: Request) -> None:
-        self._opening, self._trained = request, Trained(request)
+        self._opening, self._trained = request, open_run(request)
         self._forecaster = self._trained.forecaster
         self.folder: Path = self._trained.folder
         self.step: int = self._trained.checkpoint.step
@@ -115,7 +116,8 @@ class Run:
             flags: Those of the predict job, such as `passes`, `label`, `text`, `stride` or `axes`.
         """
         flags |= {"horizon": horizon, "samples": samples, "seed": seed}
-        found = Predictions(self._trained, self._request("predict", flags, input=context, conditioning=conditioning))
+        request = self._request("predict", flags, input=context, conditioning=conditioning)
+        found = Predictions(self._trained.fitted(request), request)
         return np.stack([prediction.samples for prediction in of_one_size(found.first(found.count))])
 
     def start(
@@ -139,7 +141,8 @@ class Run:
         _refuse_passes(flags)
         flags |= {"samples": samples, "seed": seed}
         request = self._request("predict", flags, input=context, conditioning=conditioning)
-        contexts = list(Contexts(self._trained, request, horizon=0))
+        trained = self._trained.fitted(request)
+        contexts = list(Contexts(trained, request, horizon=0))
         clips, said = [one.clip for one in contexts], [one.words for one in contexts if one.words is not None]
         if len({clip.frames.shape for clip in clips}) > 1:
             raise UserError("The contexts differ in size. Start a forecast for each.")
@@ -148,7 +151,7 @@ class Run:
             clip = clip._replace(vectors=clip.vectors[:, 1:])  # No action leads to the first frame.
         words = np.concatenate(said) if said else None
         seed = self._trained.seed_of(request)
-        return LiveForecast(self._trained, clip, samples=samples, seed=seed, words=words)
+        return LiveForecast(trained, clip, samples=samples, seed=seed, words=words)
 
     def plan(
         self,
@@ -206,11 +209,12 @@ class Run:
 
         It takes the flags of the evaluate job, such as `split`, `samples` and `horizon`, and writes nothing.
         """
-        return score_run(self._trained, self._request("evaluate", flags, data=data)).scores
+        request = self._request("evaluate", flags, data=data)
+        return score_run(self._trained.fitted(request), request).scores
 
     def export(self, output: Folder | None = None, *, height: int | None = None, width: int | None = None) -> Path:
         """Writes a SavedModel, by default to `export` in the run folder, and returns its path."""
-        flags = as_flags({"output": output or self.folder / "export", "height": height, "width": width})
+        flags = as_flags({"output": output or self._trained.results / "export", "height": height, "width": width})
         if backends.in_use() == "tensorflow":
             self._trained.check(request := Request(job="export", flags=flags))
             return export(self._trained, request).folder

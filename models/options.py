@@ -68,6 +68,12 @@ class LossOptions(Options):
         "patch_energy",
         f"One of {', '.join(OBJECTIVES)}, your own as package.module:Class, or a sum such as mse+0.1*mae.",
     )
+    curriculum_steps: int = option(
+        500,
+        "Steps over which the scored lead times grow to the whole horizon.",
+        low=1,
+        needs={"objective": ["patch_energy"]},
+    )
     energy_samples: int = option(2, "Futures drawn for each context.", low=2, high=16, needs={"objective": ["energy"]})
     input_noise: float = option(
         0.03,

@@ -192,6 +192,7 @@ def test_a_wheel_holds_foreframe_alone_and_works_beside_a_users_own_packages(tra
     script = f"""
 import data, utils, foreframe, numpy as np
 np.save("out.npy", foreframe.load({str(trained)!r}).predict("a.npy"))
+assert foreframe.load("pretrained").folder.is_relative_to({str(site)!r})
 import main, models, foreframe.main
 assert foreframe.main.__file__.startswith({str(site)!r}) and main.OWNER == models.OWNER == utils.OWNER
 """

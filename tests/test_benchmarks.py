@@ -41,7 +41,7 @@ def python(*arguments):
 
 
 def test_the_manual_names_every_benchmark_and_no_other():
-    manual = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
+    manual = "".join(page.read_text() for page in [*(ROOT / "docs").glob("*.md"), ROOT / "models/pretrained/README.md"])
     scripts = [path for path in (ROOT / "benchmarks").rglob("*.py") if '"__main__"' in path.read_text()]
 
     named = set(re.findall(r"python -m (benchmarks[\w.]+)", manual))

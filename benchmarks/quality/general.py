@@ -47,7 +47,7 @@ STUDIES = {
         _VIDEO | _AUGMENTED,
         {"CRPS": (0, 0.62), "Spread/skill": (0.7, 1.2), "Sharpness": (0.85, np.inf)} | _STABLE,
     ),
-    "kth_128": Study("kth", _SQUARE | {"height": 128, "width": 128}, _AUGMENTED, {}),
+    "kth_128": Study("kth", _SQUARE | {"height": 128, "width": 128}, _AUGMENTED | {"init_from": "none"}, {}),
     "digit": Study(
         "mnist/t10k-images-idx3-ubyte.gz",
         {"digits": 1, "turn": 0.9, "height": 32, "width": 32},
@@ -55,7 +55,7 @@ STUDIES = {
         {"Best of 8 over black": (0, 0.4), "Spread/skill": (0.8, 1.2), "Sharpness": (0.8, np.inf)},
     ),
     "pusht": Study("pusht", {"conditioned": True, "context": 2, "horizon": 10}, _VIDEO, {"MSE of a sample": (0, 0.25)}),
-    "bikes": Study("video/bikes.mp4", {}, {}, _STABLE),
+    "bikes": Study("video/bikes.mp4", {}, {"init_from": "none"}, _STABLE),
     "robot_long": Study("robot_camera", _ROBOT, _TWO_HOURS, {}),
     "moving_mnist_long": Study(
         "mnist_full",

@@ -17,7 +17,7 @@ from foreframe.models.objectives.cot import CausalTransport
 
 _STEPS, _SEEDS = 1000, (1, 2, 3)
 _RECIPE = {"preset": "video", "context": 4, "horizon": 10, "height": 32, "width": 32, "batch_size": 4}
-_RECIPE |= {"steps": _STEPS, "lr_decay_steps": _STEPS, "save_every": _STEPS}
+_RECIPE |= {"steps": _STEPS, "lr_decay_steps": _STEPS, "save_every": _STEPS, "init_from": "none"}
 _ANNEALED = {"init_sigma": 1.5, "sigma_decay_rate": 0.5, "sigma_decay_steps": 150}
 VARIANTS: dict[str, dict[str, Any]] = {
     "default": {},

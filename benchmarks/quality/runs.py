@@ -1,29 +1,32 @@
 """Where the quality benchmarks keep their runs, and the figures that they report."""
 
 import hashlib
-import json
 from pathlib import Path
+from typing import Any
 
 import foreframe
+from foreframe.config import pretrained
+from foreframe.runs.checkpoints import Checkpoints
+from foreframe.runs.folder import MetricsLog
 
 
 def code_folder(name: str) -> Path:
-    """trained/NAME/<hash of the source>, so that a stopped benchmark resumes, but never with changed code."""
-    code = hashlib.sha256()
+    """trained/NAME/<hash of the source and weights>, so that a stopped benchmark resumes, but never with other code."""
+    code = hashlib.sha256(Checkpoints(pretrained.FOLDER).path("best").read_bytes())
     for entry in sorted(Path(foreframe.__file__).parent.iterdir()):
         for path in [entry] if entry.suffix == ".py" else sorted(entry.resolve().rglob("*.py")):
             code.update(path.read_bytes())
     return Path("trained", name, code.hexdigest()[:8])
 
 
-def figures(run: foreframe.Run, split: str) -> dict[str, float]:
+def figures(run: foreframe.Run, split: str, **flags: Any) -> dict[str, float]:
     """Scores a run. Errors are relative to those of the last frame, and sharpness is that of the last lead time."""
-    scores = run.evaluate(split=split)
+    scores = run.evaluate(split=split, **flags)
     model, baselines = scores["model"], scores["baselines"]
     crps, last = model["ensemble"]["crps"]["value"], baselines["last_frame"]
     best_baseline = min(row["crps"]["value"] for row in baselines.values() if "crps" in row)
     return {
-        "Minutes": json.loads((run.folder / "metrics.jsonl").read_text().splitlines()[-1])["seconds"] / 60,
+        "Minutes": max((line["seconds"] for line in MetricsLog(run.folder).read()), default=0) / 60,
         "Clips": scores["clips"],
         "CRPS": crps / last["mae_pixel"]["value"],
         "CRPS of the best ensemble baseline": best_baseline / last["mae_pixel"]["value"],

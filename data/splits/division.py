@@ -42,7 +42,8 @@ def divide(sequences: Sequences, ancestors: History | None = None) -> Division:
     """The splits of a new run. What its `ancestors` were trained on is not held out."""
     ancestors, options, notes = ancestors or History(), sequences.options, []
     if is_generated(sequences):
-        return Division(sequences.stated, ancestors)
+        made_from = sequences.dataset.made_from
+        return Division(sequences.stated, History.of_ancestors([ancestors, made_from]) if made_from else ancestors)
     signatures = signatures_of(sequences)
     timeline = align(sequences, signatures)
     stated = _placed(sequences.stated, timeline)

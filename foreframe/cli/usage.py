@@ -15,7 +15,7 @@ from foreframe.utils.options import Options
 SUMMARIES = {
     "train": "Train, or resume (the default job). Alone, it trains on moving digits in a few minutes.",
     "evaluate": "Score --run on a split, beside forecasts that need no training.",
-    "predict": "Continue --input with --run, and write --output.",
+    "predict": "Continue --input with --run, or else with the pretrained weights, and write --output.",
     "plan": "Find the actions that bring a conditioned --run from --input to --goal.",
     "score": "Score anyone's forecasts in --input against --truth.",
     "inspect": "Say what --data holds, and save a contact sheet.",
@@ -85,7 +85,7 @@ def _new_run_values(flags: Flags, *, full: bool) -> dict[str, dict[str, Any]]:
     flags = {name: value for name, value in flags.items() if name not in ("data", "dataset")}
 
     def values(kind: str, dataset: str | None) -> dict[str, Any]:
-        given = flags | ({"dataset": dataset} if dataset else {})
+        given = flags | ({"dataset": dataset, "data": "PATH"} if dataset else {})
         preset = choose_preset(given, kind, parent_settings(given))
         settings = preset.override(flags)
         data = with_format_defaults(settings.data, FORMATS[dataset].defaults if dataset else {}, preset, flags)
@@ -93,11 +93,12 @@ def _new_run_values(flags: Flags, *, full: bool) -> dict[str, dict[str, Any]]:
         unset |= {"batch_size": flags.get("batch_size")} if preset.batch_follows_size else {}
         return settings.flat() | vars(data) | unset
 
-    if flags.keys() & {"preset", "init_from"}:
-        return {"": values("picture", None)}
+    if flags.get("init_from") or "preset" in flags:
+        return {"": values("picture", None if "preset" in flags or parent_settings(flags) else "videos")}
     cases = {"": values("picture", "videos"), "without data": values("picture", None)}
-    cases["for series"] = values("series", "series")
-    return cases | {f"for {name}": values("picture", name) for name, one in FORMATS.items() if one.defaults and full}
+    cases |= {"for fields": values("field", "arrays"), "for series": values("series", "series")}
+    kinds = {name: "series" if one.generated else "field" for name, one in FORMATS.items() if one.defaults and full}
+    return cases | {f"for {name}": values(kind, name) for name, kind in kinds.items()}
 
 
 def _stored_run_values(job: str) -> dict[str, Any]:
@@ -109,7 +110,7 @@ def _stored_run_values(job: str) -> dict[str, Any]:
 def _entry(field: dataclasses.Field[Any], cases: dict[str, dict[str, Any]]) -> str:
     values = {case: found.get(field.name, field.default) for case, found in cases.items()}
     usual, text = values.pop(""), describe(field)
-    if others := [f"{value} {case}" for case, value in values.items() if value != usual]:
+    if others := [f"{'none' if value is None else value} {case}" for case, value in values.items() if value != usual]:
         text += f" ({'; '.join(others)})"
     name = f"--{field.name}" if usual is None else f"--{field.name}={usual}"
     return textwrap.fill(text, 110, initial_indent=f"  {name:27} ", subsequent_indent=" " * 30)

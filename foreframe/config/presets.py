@@ -6,6 +6,7 @@ A run stores its resolved settings, so a change here leaves stored runs alone.
 import dataclasses
 from dataclasses import replace
 
+from foreframe.config import pretrained
 from foreframe.config.settings import RunOptions, Settings
 from foreframe.data.options import DataOptions
 from foreframe.models.options import LossOptions, ModelOptions, OptimizerOptions
@@ -28,6 +29,14 @@ def _adam(steps: int, *, lr_cosine: bool = False, clip_norm: float = 0.0) -> Opt
 
 # The declared defaults: the general model, for pictures, fields and optical flow.
 GENERAL = Preset(clips_follow_format=True, batch_follows_size=True)
+
+# In its place for a run that starts from the pretrained weights. It validates often, to catch the best step.
+FINE_TUNING = replace(
+    GENERAL,
+    run=RunOptions(steps=1200, save_every=300),
+    loss=LossOptions(curriculum_steps=1),
+    optimizer=OptimizerOptions(warmup=20, lr_decay_steps=1200),
+)
 
 # For the other kinds of data, when no preset is named.
 BY_KIND = {
@@ -80,6 +89,12 @@ PRESETS = {
         model=ModelOptions(g_filter_size=48),
         optimizer=OptimizerOptions(lr=1e-3, warmup=500, lr_decay_steps=100_000),
         clips_follow_format=True,
+    ),
+    "pretrain": Preset(
+        run=RunOptions(steps=150_000, batch_size=8, save_every=1000),
+        data=DataOptions(dataset="mixture", context=8, horizon=12),
+        model=ModelOptions.pick(pretrained.NETWORK),
+        optimizer=OptimizerOptions(lr=1.5e-3, warmup=100, lr_decay_steps=150_000),
     ),
     "quickstart": Preset(
         run=RunOptions(steps=2000, save_every=500),

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from foreframe.config import pretrained
 from foreframe.config.presets import PRESETS
 from foreframe.config.settings import FIELDS, GROUPS, RESERVED_NAMES, Flags, LaunchOptions, UseOptions, flags_of
 from foreframe.data.options import DataOptions
@@ -85,9 +86,10 @@ class Request:
             {*self.flags, *self.arrays} & FIELDS.keys() - allowed - ({"model"} if self.runs else set())
         ):
             raise UserError(f"--{foreign[0]} has no effect on {self.job}.")
-        if self.job == "train" and "checkpoint" in self.flags and "init_from" not in self.flags:
+        if self.job == "train" and "checkpoint" in self.flags and self.flags.get("init_from", "none") == "none":
             raise UserError("--checkpoint has no effect on train without --init_from, whose weights it chooses.")
         object.__setattr__(self, "flags", {**self.flags, **self._paths()})
+        object.__setattr__(self, "runs", tuple(map(pretrained.unless_local, self.runs)))
 
     def _check_values(self) -> None:
         checked = dict(self.flags)
@@ -107,12 +109,22 @@ class Request:
         if "preset" in checked and checked["preset"] not in PRESETS:
             raise UserError(f"--preset must be one of {', '.join(PRESETS)}, got {checked['preset']!r}.")
 
-    def _paths(self) -> dict[str, str]:
+    def _paths(self) -> dict[str, str | None]:
         """With ~ expanded. Those that are stored with a run are absolute, so that it works from any folder."""
-        names = [name for name in self.flags if name in FIELDS and FIELDS[name].metadata["path"]]
+        names = [
+            name for name, value in self.flags.items() if value and name in FIELDS and FIELDS[name].metadata["path"]
+        ]
         unstored = LaunchOptions.names() | UseOptions.names()
         paths = {name: os.path.expanduser(self.flags[name]) for name in names}
-        return {name: path if name in unstored else os.path.abspath(path) for name, path in paths.items()}
+        found: dict[str, str | None] = {
+            name: path if name in unstored else os.path.abspath(path) for name, path in paths.items()
+        }
+        found |= {
+            name: pretrained.unless_local(paths[name])
+            for name in ("run", "init_from")
+            if pretrained.is_named(paths.get(name))
+        }
+        return found | ({"init_from": None} if paths.get("init_from") == "none" else {})
 
     def input_paths(self, stored: DataOptions | None = None) -> list[str]:
         """The paths that the job reads, and those that its run was trained on."""

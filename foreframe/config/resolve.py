@@ -7,7 +7,8 @@ the rest. With --init_from, the other run's settings (`parent`) take the place o
 import os
 from dataclasses import replace
 
-from foreframe.config.presets import BY_KIND, GENERAL, PRESETS, Preset
+from foreframe.config import pretrained
+from foreframe.config.presets import BY_KIND, FINE_TUNING, GENERAL, PRESETS, Preset
 from foreframe.config.request import declared_groups
 from foreframe.config.settings import FIELDS, FORMAT_FLAGS, Flags, Settings
 from foreframe.data import FORMATS
@@ -17,12 +18,24 @@ from foreframe.data.options import DataOptions
 from foreframe.models import GENERATORS
 from foreframe.utils.clip import Layout
 from foreframe.utils.errors import UserError
+from foreframe.utils.kinds import KINDS
 
 _PARTICLE_CLIPS = {"context": 4, "horizon": 20}
 
 
-def choose_preset(flags: Flags, kind: str = "picture", parent: Settings | None = None) -> Preset:
+def choose_preset(
+    flags: Flags, kind: str = "picture", parent: Settings | None = None, dataset: str | None = None
+) -> Preset:
     """--preset, or else the parent's settings, or the preset for this kind of data. Without data, the quickstart."""
+    preset = _named_or_usual(flags, kind, parent)
+    if not pretrained.starts_run(flags, kind, dataset):
+        return preset
+    if kind in BY_KIND:
+        raise UserError(f"The pretrained weights are for frames, and the data holds {KINDS[kind].noun}.")
+    return (FINE_TUNING if preset is GENERAL else preset).override(pretrained.NETWORK | {"init_from": pretrained.NAME})
+
+
+def _named_or_usual(flags: Flags, kind: str, parent: Settings | None) -> Preset:
     if name := flags.get("preset", None if parent or flags.keys() & {"data", "dataset"} else "quickstart"):
         return PRESETS[name].override({"preset": name})
     usual = BY_KIND.get(kind, GENERAL)
@@ -40,7 +53,7 @@ def choose_preset(flags: Flags, kind: str = "picture", parent: Settings | None =
 def data_options(flags: Flags, parent: Settings | None = None, *, is_array: bool = False) -> DataOptions:
     """How a new run reads its data, whose format this recognises. `is_array`: it is an array, of flags["dataset"]."""
     preset = choose_preset(flags, parent=parent)
-    if "data" in flags and os.path.exists(flags["data"]):
+    if "data" in flags and os.path.exists(flags["data"]) and preset.data.dataset != "mixture":
         preset = preset.override({"dataset": None})
     settings = preset.override(flags)
     data = settings.data if settings.data.data or settings.data.dataset else replace(settings.data, dataset="digits")
@@ -60,7 +73,7 @@ def with_format_defaults(data: DataOptions, defaults: Flags, preset: Preset, fla
 
 def resolve(flags: Flags, layout: Layout, data: DataOptions | None = None, parent: Settings | None = None) -> Settings:
     """All the settings of a new run. `layout` is that of its data, as opened under `data`."""
-    preset = choose_preset(flags, layout.kind, parent)
+    preset = choose_preset(flags, layout.kind, parent, data.dataset if data else None)
     chosen = preset.override(flags)
     data = replace(data or chosen.data, channels=layout.channels)
     if layout.traits.on_grid:

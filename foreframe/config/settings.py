@@ -53,7 +53,9 @@ class RunOptions(Options):
     log_every: int = option(10, "Steps between lines of metrics.jsonl.", low=1, free=True)
     keep_checkpoints: int = option(3, "Newest checkpoints to keep.", low=2, free=True)
     init_from: str | None = option(
-        None, "Start from the weights, and by default the settings, of this run; see --checkpoint.", path=True
+        None,
+        "Start from this run's weights and settings, from pretrained, or from none. Unset, pretrained for video.",
+        path=True,
     )
 
 
@@ -63,7 +65,7 @@ class LaunchOptions(Options):
 
     run: str | None = option(
         None,
-        "The run folder; unset, trained/<preset or dataset>.",
+        "The run folder, or pretrained. Unset, trained/<preset or dataset>; for predict, pretrained.",
         jobs=_OF_ONE_RUN,
         path=True,
     )
@@ -128,8 +130,10 @@ class UseOptions(Options):
         jobs=["predict", "evaluate"],
     )
     split: str = option("test", "The clips to score.", choices=("train", "validation", "test", "all"), jobs=_SCORING)
-    checkpoint: str = option(
-        "latest", "Which weights: latest, best by validation score, or a kept step.", jobs=[*_USING, "train"]
+    checkpoint: str | None = option(
+        None,
+        "Which weights: latest, best by validation score, or a kept step. Unset, best; for --init_from, latest.",
+        jobs=[*_USING, "train"],
     )
     max_clips: int | None = option(None, "Score at most this many clips, evenly spread.", low=1, jobs=_SCORING)
     thresholds: str | None = option(
@@ -153,7 +157,7 @@ class UseOptions(Options):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not re.fullmatch("latest|best|[0-9]{1,10}", self.checkpoint):
+        if self.checkpoint and not re.fullmatch("latest|best|[0-9]{1,10}", self.checkpoint):
             raise UserError(f"--checkpoint must be latest, best or the number of a step, got {self.checkpoint!r}.")
 
 

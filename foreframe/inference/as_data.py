@@ -68,7 +68,8 @@ class _Teacher:
     def __init__(self, folder: Path, options: DataOptions) -> None:
         if (model := Config.read(folder).settings.model.model) not in GENERATORS:
             raise UserError(f"{folder} was trained with {model}, which is not Foreframe's, so it cannot be --data.")
-        self.run, self._lock = Trained(Request(job="predict", flags={"run": str(folder)})), threading.Lock()
+        self.run = Trained(Request(job="predict", flags={"checkpoint": "latest"}), Path(folder))
+        self._lock = threading.Lock()
         layout, own = self.run.config.layout, self.run.config.settings.data
         reading = dataclasses.replace(own, cache_dir=options.cache_dir or own.cache_dir)
         if layout.vectors or layout.maps or layout.worded:

@@ -39,7 +39,8 @@ class Origin(NamedTuple):
 
     part: Part
     sequence: int
-    last: int  # The number of its newest frame.
+    first: int  # The numbers of its oldest frame,
+    last: int  # and of its newest.
     stride: int
 
     def frames(self, first: int, last: int) -> Iterator[np.ndarray]:
@@ -69,6 +70,28 @@ class Context(NamedTuple):
         return offsets.restored(frames, {"offset": self.offset} if self.offset else {})
 
 
+def read_input(
+    options: DataOptions,
+    frames: np.ndarray | None,
+    *,
+    name: str,
+    types: np.ndarray | str | None = None,
+    series: bool = False,
+) -> Dataset:
+    """An input, from `frames` or else from its files. `types` are those of particles."""
+    by_rank = {} if options.dataset != "arrays" else _SERIES_AXES if series else _AXES
+    if isinstance(types, np.ndarray) and frames is None:
+        types = str(in_memory.save(types, "conditioning", options.cache_dir))
+    if isinstance(types, str):
+        options, types = dataclasses.replace(options, conditioning=types), None
+    if frames is not None:
+        return in_memory.read(frames, options, name=name, conditioning=types, by_rank=by_rank)
+    if options.dataset != "arrays":
+        return read_dataset(options)
+    with reporting(f"Reading {options.data}"):
+        return arrays.read(options, by_rank=by_rank)
+
+
 class Contexts:
     """Each sequence of the input gives the `context` frames before --start, or else its last."""
 
@@ -84,6 +107,7 @@ class Contexts:
         """`layout` replaces the run's, to read a goal: one frame, without conditioning or a time step."""
         is_goal, layout, flags = layout is not None, layout or run.config.layout, request.flags
         self._config, self._horizon = dataclasses.replace(run.config, layout=layout), horizon
+        self._shortest = min(run.shortest_context or layout.context, layout.context)
         given = {
             name: flags[name] for name in flags.keys() & (READER_FLAGS | {"stride", "captions"}) - {"conditioning"}
         }
@@ -97,7 +121,8 @@ class Contexts:
             self._options = dataclasses.replace(self._options, axes=flags.get("axes", "NTPD"))
         name = path or ("goal.npy" if is_goal else "input.npy")  # --captions knows an array by this name.
         # For particles, --conditioning holds the types, which the reader takes.
-        self.dataset = self._open(frames, name, types=conditioning if particles else None)
+        types = conditioning if particles else None
+        self.dataset = read_input(self._options, frames, name=name, types=types, series=layout.kind == "series")
         if not (layout.kind == "series" and self.dataset.kind == "field"):
             input_checks.check_kind(run.config, self.dataset.kind, name)
         self.dataset = input_checks.fitted(run.config, self.dataset, request, name)
@@ -134,21 +159,6 @@ class Contexts:
     def __iter__(self) -> Iterator[Context]:
         return (self._read(*self._sequences[number // self._plans], number) for number in range(self.count))
 
-    def _open(self, frames: np.ndarray | None, name: str, *, types: np.ndarray | str | None) -> Dataset:
-        """The input, from `frames` or else from its files."""
-        options = self._options
-        by_rank = {} if options.dataset != "arrays" else _SERIES_AXES if self._config.layout.kind == "series" else _AXES
-        if isinstance(types, np.ndarray) and frames is None:
-            types = str(in_memory.save(types, "conditioning", options.cache_dir))
-        if isinstance(types, str):
-            options, types = dataclasses.replace(options, conditioning=types), None
-        if frames is not None:
-            return in_memory.read(frames, options, name=name, conditioning=types, by_rank=by_rank)
-        if options.dataset != "arrays":
-            return read_dataset(options)
-        with reporting(f"Reading {options.data}"):
-            return arrays.read(options, by_rank=by_rank)
-
     def _stride_by_step(self, part: Part, index: int) -> int | None:
         step = measures.step_of(self.dataset, part, index) if self._by_step else None
         return input_checks.stride_for(self._config, step, part.name)
@@ -173,8 +183,7 @@ class Contexts:
         layout, length = self._config.layout, int(part.lengths[index])
         title = part.titles[index] if part.titles else ""
         name = title or (part.name if len(part.lengths) == 1 else f"{part.name} #{index}")
-        count = layout.context + self.held_back
-        stride = self._stride(part, index, count)
+        stride, count = self._stride(part, index, layout.context + self.held_back), self._shortest + self.held_back
         if self._needs_own and not self._carries_conditioning(part.read(index, np.arange(1))):
             raise UserError(f"The run is conditioned, and {name} holds frames alone. Pass --conditioning=FILE.npy.")
         if length < (needed := (count - 1) * stride + 1):
@@ -183,13 +192,19 @@ class Contexts:
             if stride > 1 and self._stride_by_step(part, index):
                 way_out += f" {input_checks.stride_note(self._config, stride, 'It')} --stride=1 takes every frame."
             raise UserError(f"{name} is too short: it has {length} frames{after}, and the run needs {needed}.{way_out}")
-        earliest, latest = (layout.context - 1) * stride + 1, length - self.held_back * stride
+        earliest, latest = (self._shortest - 1) * stride + 1, length - self.held_back * stride
         before = self._frames_before_start(part, length) if self._start else latest
         if not earliest <= before <= latest:
             raise UserError(f"--start is at frame {before}, and for {name} it must be from {earliest} to {latest}.")
         times = before - earliest + stride * np.arange(count)
         _check_unbroken(part, times, earliest, name)
+        older = np.arange(times[0] - stride, _shot_start(part, times[0]) - 1, -stride)[
+            : layout.context - self._shortest
+        ]
+        times = np.r_[older[::-1], times]
         excerpt = part.read(index, times)
+        if lacking := layout.context - self._shortest - len(older):  # As in pre-training, the first frame stands still.
+            excerpt = excerpt._replace(frames=np.concatenate([excerpt.frames[:1].repeat(lacking, 0), excerpt.frames]))
         if layout.kind == "series" and excerpt.frames.shape[1:3] != (1, 1):
             raise UserError(f"{name} holds frames, and the run was trained on series.")
         whole = excerpt.frames.shape[1], excerpt.frames.shape[2]
@@ -206,7 +221,7 @@ class Contexts:
         input_checks.check_conditioning(self._config, clip.vectors if layout.vectors else clip.maps, name)
         coordinates = self._times(part, index, before, stride) | self._places(excerpt.coordinates or {}, whole, clip)
         name += f", plan {number + 1}" if self._plans > 1 else ""
-        sequence, origin = number // self._plans, Origin(part, index, before - 1, stride)
+        sequence, origin = number // self._plans, Origin(part, index, int(times[0]), before - 1, stride)
         words = None if self._words is None else self._words[sequence, None]
         return Context(name, clip, coordinates or None, sequence, origin, words, self.dataset.grid.get("offset"))
 
@@ -274,9 +289,18 @@ class Contexts:
         return found
 
 
+def _edges(part: Part) -> set[int]:
+    """The frames that follow a scene cut or a hole in time."""
+    return {int(edge) for shot in part.ranges or () for edge in shot} | set(part.holes)
+
+
+def _shot_start(part: Part, frame: int) -> int:
+    return max((edge for edge in _edges(part) if edge <= frame), default=0)
+
+
 def _check_unbroken(part: Part, times: np.ndarray, span: int, name: str) -> None:
     """Refuses frames on both sides of a scene cut or a hole in time. A context stretches over `span` frames."""
-    edges = {int(edge) for shot in part.ranges or () for edge in shot} | set(part.holes)
+    edges = _edges(part)
     if not (crossed := sorted(edge for edge in edges if times[0] < edge <= times[-1])):
         return
     bounds, needed = sorted({0, *edges, int(part.lengths[0])}), times[-1] - times[0] + 1

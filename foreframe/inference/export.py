@@ -46,7 +46,7 @@ def export(run: Trained, request: Request) -> Exported:
     """Replaces an earlier export at --output, and nothing else."""
     if not (traits := run.config.layout.traits).stepwise:
         raise UserError(f"A run of {traits.noun} cannot be exported. `predict`, or `foreframe.load`, runs it.")
-    output = Path(request.use.output).absolute() if request.use.output else run.folder / "export"
+    output = Path(request.use.output).absolute() if request.use.output else run.results / "export"
     if (suffix := output.suffix.lower()) in _OTHER_FORMATS or suffix in mimetypes.MimeTypes().types_map[True]:
         folder = Path(str(request.use.output)).with_suffix("")
         raise UserError(f"export writes a SavedModel, which is a folder and no {suffix} file. Give --output={folder}")

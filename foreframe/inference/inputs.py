@@ -29,7 +29,11 @@ def open_new_source(request: Request) -> Source:
         options = data_options(flags, parent_settings(flags), is_array=True)
         # The name is the one that training would save it under.
         dataset = in_memory.read(frames, options, name="data.npy", conditioning=conditioning)
-    source = Source(options, dataset, division=functools.partial(new_division, flags.get("init_from")))
+    source = Source(
+        options,
+        dataset,
+        division=functools.partial(new_division, {**flags, **dict.fromkeys(request.arrays, "array")}),
+    )
     source.dataset.require_unambiguous()
     return source
 

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 
 from foreframe.config.request import Request, start_backend
 from foreframe.data.clips.source import Source
-from foreframe.data.files.survey import recognise
 from foreframe.data.options import DataOptions
 from foreframe.data.sequences import Sequences
 from foreframe.data.splits import division
@@ -17,9 +16,10 @@ from foreframe.data.splits.history import History
 from foreframe.inference import input_checks
 from foreframe.inference.cases import Selection, select
 from foreframe.runs import history, migration, outputs
-from foreframe.runs.checkpoints import Checkpoints
-from foreframe.runs.folder import Config
+from foreframe.runs.checkpoints import Checkpoint, Checkpoints
+from foreframe.runs.folder import Config, MetricsLog
 from foreframe.runs.stored_settings import require_named
+from foreframe.utils.clip import Layout
 from foreframe.utils.errors import UserError
 from foreframe.utils.scaling import Scaling
 
@@ -29,18 +29,43 @@ if TYPE_CHECKING:
 MEMORY_FLAGS = "--batch_size, --samples or --horizon"
 
 
+def usual_checkpoint(folder: Path, config: Config) -> str:
+    """`best`, if there is one that held-out clips have chosen, and else `latest`."""
+    on_training_clips = any("train_mse" in line for line in MetricsLog(folder).read())
+    trusted = not on_training_clips and not migration.predicts_from_latest(config.reading)
+    return "best" if trusted and Checkpoints(folder).best() else "latest"
+
+
+def restored_forecaster(config: Config, checkpoint: Checkpoint, stored: Layout | None = None) -> "Forecaster":
+    """It runs in float32, whatever the training precision was. `stored` is the weights' layout, if not the config's."""
+    # These import Keras, whose backend had to be chosen first.
+    from foreframe.models.forecast import Forecaster
+    from foreframe.models.layers import named_weights
+    from foreframe.models.rollout import build_generator
+    from foreframe.models.warm_start import inputs_differ, load_adapted
+
+    options = dataclasses.replace(config.settings.model, precision="float32", recompute=False)
+    generator = build_generator(config.layout, options, config.settings.extra)
+    weights = named_weights(generator, "generator")
+    if stored and inputs_differ(stored, config.layout):
+        load_adapted(generator, weights, checkpoint.arrays("generator/"), stored)
+    else:
+        checkpoint.restore(weights)
+    return Forecaster(generator, config.scaling)
+
+
 class Trained:
     """One checkpoint of a run. The network is built when it is first needed."""
 
-    def __init__(self, request: Request, folder: Path | None = None) -> None:
-        """Unless it is named, the folder is the one that training with the same flags would use."""
-        if folder is None:
-            by_data = "data" in request.flags and not {"run", "preset"} & request.flags.keys()
-            folder = request.folder(recognise(DataOptions.pick(request.flags)) if by_data else None)
-        self.folder, self.config, self._request = folder, Config.read(folder), request
+    shortest_context: int | None = None  # Set if it also takes fewer frames than those of its layout.
+
+    def __init__(self, request: Request, folder: Path, *, results: Path | None = None) -> None:
+        """`results` is where jobs write without --output; unset, the run's folder."""
+        self.folder, self.results, self.config, self._request = folder, results or folder, Config.read(folder), request
+        self._stored_layout = self.config.layout
         self.check(request)
         require_named(self.config.settings, request.flags, folder=folder, components=["model"])
-        self.checkpoint = Checkpoints(folder).pick(request.use.checkpoint)
+        self.checkpoint = Checkpoints(folder).pick(request.use.checkpoint or usual_checkpoint(folder, self.config))
         self.seed = self.seed_of(request)
 
     def check(self, request: Request) -> None:
@@ -52,7 +77,11 @@ class Trained:
                 raise UserError(f"--{name}={value} has no effect on {request.job}.{known}")
         if "run" in request.flags and request.flags.get("preset", stored["preset"]) != stored["preset"]:
             raise UserError(f"{self.folder} was not trained with --preset={request.flags['preset']}.")
-        outputs.check_request(request, self.folder, self.config.settings.data)
+        outputs.check_request(request, self.results, self.config.settings.data)
+
+    def fitted(self, request: Request) -> "Trained":
+        """The run as it takes a request's input. A user's run has one form of clip, so it is the run itself."""
+        return self
 
     def seed_of(self, request: Request) -> int:
         """The seed of a request's forecasts: its own, or else the run's."""
@@ -60,18 +89,9 @@ class Trained:
 
     @functools.cached_property
     def forecaster(self) -> "Forecaster":
-        """Runs in float32, whatever the training precision was."""
+        """With the checkpoint's weights."""
         start_backend(self._request.launch)
-        # These import Keras, whose backend had to be chosen first.
-        from foreframe.models.forecast import Forecaster
-        from foreframe.models.layers import named_weights
-        from foreframe.models.rollout import build_generator
-
-        settings = self.config.settings
-        options = dataclasses.replace(settings.model, precision="float32", recompute=False)
-        generator = build_generator(self.config.layout, options, settings.extra)
-        self.checkpoint.restore(named_weights(generator, "generator"))
-        return Forecaster(generator, self.config.scaling)
+        return restored_forecaster(self.config, self.checkpoint, self._stored_layout)
 
     @functools.cached_property
     def action_scaling(self) -> Scaling:

@@ -14,6 +14,7 @@ from foreframe.data.tables.csv_files import is_unnamed
 from foreframe.evaluation import comparison, scoring
 from foreframe.evaluation.extras import Extras
 from foreframe.inference.cases import Case, cases
+from foreframe.inference.opening import Pretrained, open_run
 from foreframe.inference.trained import MEMORY_FLAGS, Trained
 from foreframe.models.backends import memory_advice
 from foreframe.reports import charts, gallery, pages, tables, text
@@ -40,7 +41,11 @@ def compare(*folders: str | os.PathLike[str], **flags: Any) -> None:
         raise UserError(f"--output of compare must end in {', '.join(_SUFFIXES)}, got {odd[0]}.")
     short = [Path(name).resolve().name for name in request.runs]
     names = short if len(set(short)) == len(short) and "truth" not in short else [f"{name}/" for name in request.runs]
-    runs = {name: Trained(request, Path(path)) for name, path in zip(names, request.runs, strict=True)}
+    runs = {name: open_run(request, path) for name, path in zip(names, request.runs, strict=True)}
+    if isinstance(lead_run := runs[names[0]], Pretrained):
+        raise UserError("The first run chooses the clips, and the pretrained weights have none. Name them second.")
+    clip_form = {name: getattr(lead_run.config.layout, name) for name in ("context", "height", "width", "channels")}
+    runs = {name: run.for_clips(clip_form) if isinstance(run, Pretrained) else run for name, run in runs.items()}
     first = _check(runs)
     forecasters = {name: _by_name(run, first.config.labels) for name, run in runs.items()}
     clips, results = first.clips(beside=list(runs.values())[1:]), {}

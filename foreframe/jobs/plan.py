@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from foreframe.config.keywords import as_request
+from foreframe.inference.opening import open_run
 from foreframe.inference.plans import Found, Plans
-from foreframe.inference.trained import Trained
 from foreframe.reports import predictions
 from foreframe.runs.side_files import replacing_all
 from foreframe.utils.errors import UserError
@@ -30,7 +30,7 @@ def write_plans(**flags: Any) -> WrittenPlans:
         raise UserError("plan needs --input, the frames up to now, and --output, an .npy file for the actions.")
     if (output := Path(use.output)).suffix.lower() != ".npy":
         raise UserError(f"--output must end in .npy, got {output}.")
-    run = Trained(request)
+    run = open_run(request)
     plans, actions, shown = Plans(run, request), [], list[Found]()
     for note in plans.notes:
         print(note)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from foreframe.config.keywords import as_request
 from foreframe.config.request import Request
 from foreframe.data.options import MAX_VALUES
+from foreframe.inference.opening import open_run
 from foreframe.inference.prediction import Prediction, Predictions, Summaries, of_one_size
 from foreframe.inference.trained import Trained
 from foreframe.reports import films, plain
@@ -34,8 +35,8 @@ def write_predictions(**flags: Any) -> WrittenPredictions:
     use = request.use
     if not (use.input or "input" in request.arrays):
         raise UserError("predict needs --input: a video, a folder of frames, or an array.")
-    run = Trained(request)
-    output = Path(use.output or run.folder / ("prediction.mp4" if use.plain else "prediction.npy"))
+    run = open_run(request).fitted(request)
+    output = Path(use.output or run.results / ("prediction.mp4" if use.plain else "prediction.npy"))
     suffix, summaries = output.suffix.lower(), _summaries(request)
     if run.config.layout.kind == "particles" and (use.plain or any(summaries) or suffix in _LABELLED):
         raise UserError("Particles are written as .npy, .png, .gif or .mp4, without --plain, quantiles or thresholds.")

@@ -37,7 +37,7 @@ def write_plain(prediction: Prediction, outputs: list[Path], use: UseOptions, co
     origin, seen = prediction.context.origin, prediction.seen
     appearance, aspect = appearance_of(origin.part, origin.sequence, origin.last), pixel_aspect(origin.part.file)
     rate = Fraction(use.fps).limit_denominator(1001) if use.fps else origin.frame_rate() or _DEFAULT_RATE
-    first = origin.last - (len(seen) - 1) * origin.stride if use.with_context else origin.last + 1
+    first = origin.first if use.with_context else origin.last + 1
 
     def real(first: int, last: int) -> Iterator[np.ndarray]:
         for frame in origin.frames(first, last):

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from foreframe.config import pretrained
 from foreframe.utils.errors import RunError, UserError
 from foreframe.utils.files import replacing
 
@@ -101,7 +102,7 @@ class Checkpoints:
 
 def named(path: str | Path) -> tuple[Path, str]:
     """The run folder that --init_from names, and which of its checkpoints: it may be the path of either."""
-    path = Path(path)
+    path = pretrained.FOLDER if pretrained.is_named(path) else Path(path)
     if path.parent.name == "checkpoints" and (match := re.fullmatch(r"(best)\.npz|step-0*([0-9]+)\.npz", path.name)):
         return path.parent.parent, match[1] or match[2]
     return path, "latest"

@@ -5,6 +5,8 @@ import dataclasses
 import functools
 from pathlib import Path
 
+from foreframe.config import pretrained
+from foreframe.config.settings import Flags
 from foreframe.data.clips.source import Source, read_dataset
 from foreframe.data.dataset import SPLITS
 from foreframe.data.options import DataOptions
@@ -75,8 +77,10 @@ def _has_its_names(config: Config, sequences: Sequences) -> bool:
     return sequences.fingerprint == config.fingerprint
 
 
-def new_division(init_from: str | None, sequences: Sequences) -> Division:
+def new_division(flags: Flags, sequences: Sequences) -> Division:
     """The splits of a new run."""
+    fine_tunes = pretrained.starts_run(flags, sequences.dataset.kind, sequences.options.dataset)
+    init_from = pretrained.NAME if fine_tunes else flags.get("init_from")
     ancestors = inherited(init_from, sequences.options, sequences)
     splits = division.divide(sequences, ancestors)
     unknown = [] if ancestors.complete else [UNKNOWN.format("the run that this one learns from")]

@@ -36,6 +36,7 @@ _ADDED_SETTINGS: dict[str, Any] = {
     **dict.fromkeys(["muon", "lr_cosine", "labels", "instructions"], False),
     **dict.fromkeys(["minutes", "patience", "captions", "include", "level", "missing", "time_column", "group_columns"]),
     "held_out": 0.1,
+    "curriculum_steps": 500,
 }
 
 _VIEW = re.compile(r"cam|view|wrist|(?<![a-z])(top|front|side|left|right)(?![a-z])", re.IGNORECASE)
@@ -55,6 +56,11 @@ def validates_whole_maps(revision: int) -> bool:
 def validates_by_mse(revision: int) -> bool:
     """The checkpoints of a run that cc2cc3e began hold its best squared error, whatever its objective."""
     return revision == 1
+
+
+def predicts_from_latest(revision: int) -> bool:
+    """Those releases took a run's latest checkpoint unless told otherwise, and their runs still predict as they did."""
+    return revision < 3
 
 
 def with_action_ranges(scaling: Scaling, measure: Callable[[], Scaling]) -> Scaling:

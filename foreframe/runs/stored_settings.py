@@ -5,6 +5,7 @@ import os
 from collections.abc import Collection
 from pathlib import Path
 
+from foreframe.config import pretrained
 from foreframe.config.presets import BY_KIND, GENERAL, PRESETS
 from foreframe.config.settings import MAY_CHANGE, Flags, LaunchOptions, Settings
 from foreframe.data.files.inventory import Inventory
@@ -20,8 +21,8 @@ _CLIP_SHAPE |= {"labels", "instructions"}
 
 
 def parent_settings(flags: Flags) -> Settings | None:
-    """Those of --init_from, unless --preset replaces them. For other data, its way of reading files is dropped."""
-    if "init_from" not in flags or "preset" in flags:
+    """Those of --init_from, unless it is `pretrained` or --preset replaces them. Other data is read in its own way."""
+    if not flags.get("init_from") or pretrained.is_named(flags["init_from"]) or "preset" in flags:
         return None
     parent = Config.read(named(flags["init_from"])[0])
     require_named(parent.settings.override(flags), flags, folder=flags["init_from"])

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+from foreframe.config import pretrained
 from foreframe.data.clips.source import Source
 from foreframe.runs.checkpoints import Checkpoints, named
 from foreframe.runs.folder import Config
@@ -17,7 +18,7 @@ _NETWORK = ("model", "g_filter_size", "z_channels")
 def warnings(flags: Mapping[str, Any], source: Source) -> list[str]:
     """Warns if the other run's clip shape distorts this data or drops its colour, unless the user asked for that."""
     layout, (height, width), found = source.layout, source.native, []
-    if "init_from" not in flags or "data" not in flags:
+    if not flags.get("init_from") or pretrained.is_named(flags["init_from"]) or "data" not in flags:
         return []
     stretch = layout.width * height / (layout.height * width)
     if max(stretch, 1 / stretch) > _SQUASHED and not flags.keys() & {"height", "width", "fit"}:
@@ -52,4 +53,7 @@ def initialise(learner: "Learner", config: Config) -> None:
     if critics and checkpoint.holds(critics):
         checkpoint.restore(critics)
         taken = "generator and critics"
-    print(f"Starting from the {taken} of {folder} at step {checkpoint.step}.{adapted}")
+    if folder == pretrained.FOLDER:
+        print("Starting from the pretrained weights; --init_from=none would start from scratch.")
+    else:
+        print(f"Starting from the {taken} of {folder} at step {checkpoint.step}.{adapted}")

@@ -9,10 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from foreframe.config import pretrained
 from foreframe.data.clips.source import Source
 from foreframe.evaluation import scoring, variables
 from foreframe.evaluation.metrics import fair_crps
 from foreframe.inference.cases import Case, Selection, cases, select
+from foreframe.inference.trained import restored_forecaster, usual_checkpoint
 from foreframe.models.forecast import Forecaster
 from foreframe.models.learner import Learner
 from foreframe.reports import gallery, pages
@@ -57,7 +59,7 @@ class Monitor(Silent):
             pages.clear(folder)
         if not (resumed and read_digests(folder)):
             write_digests(folder, source.inventory.digests())
-        last = self._log.rewind(self._first)
+        last = self._log.rewind(resumed.step if resumed else -1)
         # A run that has validated in the data's units keeps to them, since its best score is in them.
         self._standardised = variables.are_several(config.layout.kind, config.layout.channels) and all(
             "standardised" in line for line in self._log.read() if f"{self._split}_mse" in line
@@ -70,6 +72,9 @@ class Monitor(Silent):
         self._newest_loss, self._validated_step = "", 0
         if f"{self._split}_mse" in last and not gallery.sheet_path(folder, self._first).exists():
             self._show(self._first)
+        if config.settings.run.init_from and not resumed:
+            # Training may never improve on the weights that it starts from.
+            self.record(0, {}, review=True)
 
     def seconds(self) -> float:
         """The time spent training, over all launches."""
@@ -92,13 +97,14 @@ class Monitor(Silent):
 
     def record(self, step: int, metrics: dict[str, float], *, review: bool) -> None:
         """Logs a step's metrics. With `review`, it also validates, and the next `save` draws the pictures."""
-        self._newest_loss = f"loss {metrics['loss']:.4g}"
+        self._newest_loss = f"loss {metrics['loss']:.4g}" if metrics else ""
         if review:
             try:
                 metrics, self._validated_step = metrics | self._validate(step), step
             except DataLost:
-                self.record(step, metrics, review=False)
-                self.save(step)
+                if step:
+                    self.record(step, metrics, review=False)
+                    self.save(step)
                 raise
         # A float16 step that overflowed has no gradient norm, and JSON has no infinity.
         metrics = {name: value for name, value in metrics.items() if math.isfinite(value)}
@@ -139,45 +145,52 @@ class Monitor(Silent):
         if not gallery.sheet_path(self._folder, step).exists():
             self._show(step)
         drawing: dict[str, Any] = {"samples": _FINAL_SAMPLES, "seed": options.seed} | limits
-        result = scoring.score(clips, self._forecaster, self._config, step=step, **drawing)
+        used = self._checkpoints.pick(usual_checkpoint(self._folder, self._config))
+        forecaster = self._forecaster if used.step == step else restored_forecaster(self._config, used)
+        result = scoring.score(clips, forecaster, self._config, step=used.step, **drawing)
         with _optional("write the page"):
             # Scores that the user asked for stay until the run has moved on.
             if step > self._first or not pages.stored_scores(self._folder):
                 pages.publish(self._folder, self._config, result.scores, result.extremes)
             else:
                 pages.write_page(self._folder, self._config)
-        print(*closing_lines(result.scores), *self._earlier_was_better(step), sep="\n")
+        print(*closing_lines(result.scores), *self._earlier_was_better(step, used), sep="\n")
         print(f"Look at {gallery.sheet_path(self._folder, step)} and {self._folder / 'index.html'}")
 
     def _validations(self) -> dict[int, float]:
         key = f"{self._split}_{self._score}"
         return {line["step"]: line[key] for line in self._log.read() if key in line}
 
-    def _earlier_was_better(self, step: int) -> list[str]:
+    def _earlier_was_better(self, step: int, used: Checkpoint) -> list[str]:
         best, last = self._checkpoints.best(), self._validations().get(step)
+        advice = "--checkpoint=best uses its weights."
+        if used.step != step:
+            advice = "It is what is scored and what predicts; --checkpoint=latest takes the last."
         if best is None or last is None or best.best_error >= last:
-            return []
+            return [] if used.step == step else [f"Step {used.step} has validated best. {advice}"]
         name = f"{'standardised ' * self._standardised}{self._split} {self._score.upper()}"
-        scores = f"{name} {best.best_error:.4g} against {last:.4g}"
-        return [f"Step {best.step} was better ({scores}). --checkpoint=best uses its weights."]
+        return [f"Step {best.step} was better ({name} {best.best_error:.4g} against {last:.4g}). {advice}"]
 
-    def _clips(self, count: int) -> Selection:
+    def _clips(self, count: int, *, overlapping: bool = False) -> Selection:
         layout = self._source.layout
         patches = self._source.options.fit == "patch"
         pixels = math.prod(self._source.native) if patches else layout.height * layout.width
-        clips = select(self._source, self._split, max(2, min(count, 4 * count * _PIXELS_OF_A_CLIP // pixels)))
+        count = max(2, min(count, 4 * count * _PIXELS_OF_A_CLIP // pixels))
+        clips = select(self._source, self._split, count, every_frame=overlapping)
         clips = clips._replace(held_out=clips.held_out and self._source.division.history.complete)
         too_large = patches and pixels > _LARGEST_MAP and not migration.validates_whole_maps(self._config.reading)
         return clips._replace(side=_MIDDLE_SIDE) if too_large else clips
 
-    def _cases(self, count: int, samples: int) -> list[Case]:
-        return list(cases(self._clips(count), self._forecaster, samples=samples, seed=self._config.settings.run.seed))
+    def _cases(self, clips: Selection, samples: int) -> list[Case]:
+        return list(cases(clips, self._forecaster, samples=samples, seed=self._config.settings.run.seed))
 
     def _validate(self, step: int) -> dict[str, float]:
         """A pixel's squared error and any CRPS, with several variables standardised. The best weights are kept."""
         ensemble = self._score == "crps"
         totals, count = dict.fromkeys(["mse", "crps"] if ensemble else ["mse"], 0.0), 0
-        drawn = self._cases(_VALIDATION_CLIPS, _FINAL_SAMPLES if ensemble else 1)
+        # A short film has only a clip or two end to end: too few to tell whether fine-tuning has helped.
+        clips = self._clips(_VALIDATION_CLIPS, overlapping=pretrained.is_named(self._config.settings.run.init_from))
+        drawn = self._cases(clips, _FINAL_SAMPLES if ensemble else 1)
         scales = variables.deviations((case.truth for case in drawn), self._config) if self._standardised else 1.0
         for case in drawn:
             if not np.isfinite(case.samples).all():
@@ -201,7 +214,7 @@ class Monitor(Silent):
             self._draw(step)
 
     def _draw(self, step: int) -> None:
-        shown, options = self._cases(_SHOWN_CLIPS, _SHOWN_SAMPLES), self._config.settings.run
+        shown, options = self._cases(self._clips(_SHOWN_CLIPS), _SHOWN_SAMPLES), self._config.settings.run
         sigma = float(self._learner.sigma(step))
 
         def smooth(frames: np.ndarray) -> np.ndarray:

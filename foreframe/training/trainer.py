@@ -8,6 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
+from foreframe.config import pretrained
 from foreframe.config.request import Request, start_backend
 from foreframe.config.resolve import choose_preset, data_options, resolve, unused_flag_warnings
 from foreframe.config.settings import MAY_CHANGE, LaunchOptions
@@ -69,7 +70,7 @@ def train(request: Request, stopper: Stopper, *, on_stuck: Callable[[LostWorker]
 def _with_checkpoint_in_path(request: Request) -> Request:
     """A run stores --init_from and --checkpoint as one path."""
     flags = dict(request.flags)
-    if (which := flags.pop("checkpoint", "latest")) != "latest":
+    if (which := flags.pop("checkpoint", "latest")) != "latest" and not pretrained.is_named(flags["init_from"]):
         flags["init_from"] = str(Checkpoints(named(flags["init_from"])[0]).path(which))
     return dataclasses.replace(request, flags=flags)
 

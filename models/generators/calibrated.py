@@ -1,12 +1,11 @@
-"""What `latent_flow` and `tracks` share: scales measured on the training data, the action pointer, and noise."""
+"""What `latent_flow` and `tracks` share: the range of values, the action pointer, and noise."""
 
 import numpy as np
 from keras import ops
 
 from foreframe.models.generators.base import Generator, Sampled
 from foreframe.models.layers.action_conditioning import ActionConditioning
-from foreframe.models.options import ModelOptions
-from foreframe.utils.clip import Clip, Layout, Tensor
+from foreframe.utils.clip import Clip, Tensor
 from foreframe.utils.tokens import without_word_features
 
 _NOISE_CORRELATION = 0.9  # Of one frame's noise with the next's, so that a sample moves steadily.
@@ -17,20 +16,14 @@ class CalibratedGenerator(Generator):
 
     plan: ActionConditioning  # A subclass makes it if the layout has vectors. Checkpoints store it under this name.
 
-    def __init__(self, layout: Layout, options: ModelOptions) -> None:
-        super().__init__(layout, options)
-        # The standard deviation of the frames, and of the difference between two consecutive ones.
-        self.deviation = self.add_weight((), "ones", trainable=False, name="deviation")
-        self.change = self.add_weight((), "ones", trainable=False, name="change")
-
     def calibrate(self, clip: Clip) -> None:
-        """Measures the standard deviation of the frames and of their changes, and fits the action pointer."""
-        frames = self.centred(clip.frames if clip.mask is None else np.where(clip.mask > 0, clip.frames, np.nan))
-        deviation, change = (_deviation(values) for values in (frames, np.diff(frames, axis=1)))
-        self.deviation.assign(max(deviation, 0.01))
-        self.change.assign(max(change, 0.02 * deviation, 1e-3))
+        """Fits the action pointer."""
         if actions := without_word_features(self.layout).vectors:
-            self.plan.pointer.calibrate(frames, np.asarray(clip.vectors)[..., :actions])
+            self.plan.pointer.calibrate(self.known_frames(clip), np.asarray(clip.vectors)[..., :actions])
+
+    def known_frames(self, clip: Clip) -> np.ndarray:
+        """The centred frames of a NumPy clip, with NaN where they are missing."""
+        return self.centred(clip.frames if clip.mask is None else np.where(clip.mask > 0, clip.frames, np.nan))
 
     def centred(self, frames: Tensor) -> Tensor:
         """From the range of a clip to that of the network."""
@@ -50,8 +43,3 @@ def correlated_noise(before: Tensor, fresh: Tensor, age: Tensor) -> Tensor:
     """The next standard normal values of an AR-1 process. At an `age` of 0 they are `fresh` itself."""
     correlation = _NOISE_CORRELATION * ops.minimum(age, 1.0)
     return correlation * before + ops.sqrt(1 - correlation * correlation) * fresh
-
-
-def _deviation(values: np.ndarray) -> float:
-    known = values[np.isfinite(values)]
-    return float(known.std()) if known.size else 0.0

@@ -22,7 +22,7 @@ from foreframe.models.layers.resampling import drift, lucas_kanade, pool, upsamp
 from foreframe.models.layers.residual import Attention, Linear, Residual, absolute
 from foreframe.models.layers.shapes import depth_to_space, pad_to_multiple
 from foreframe.models.options import ModelOptions
-from foreframe.utils.clip import Layout, Tensor
+from foreframe.utils.clip import Clip, Layout, Tensor
 
 PAST = 3  # Only this many of the newest context frames are read.
 _DECAY = 0.9  # Decay of the sum of states. It bounds the flow, however long the forecast.
@@ -63,6 +63,9 @@ class LatentFlow(CalibratedGenerator):
         super().__init__(layout, options)
         fine, middle, coarse = (multiple * options.g_filter_size for multiple in (4, 8, 12))
         pixels, noise = PATCH**2 * layout.channels, options.z_channels
+        # The standard deviation of the frames, and of the difference between two consecutive ones.
+        self.deviation = self.add_weight((), "ones", trainable=False, name="deviation")
+        self.change = self.add_weight((), "ones", trainable=False, name="change")
 
         self.read = Linear(options, PAST * pixels + self.inputs - layout.channels, fine)
         self.read_flow = Linear(options, 6 * (PAST - 1) + 2, fine)
@@ -83,6 +86,14 @@ class LatentFlow(CalibratedGenerator):
         self.read_moved = Linear(options, pixels + PATCH**2 * layout.maps, fine)
         self.out_wash = Linear(options, fine, 1 + layout.channels, gain=0)  # The blend weight and a smooth colour.
         self.out_detail = Linear(options, fine, pixels, gain=0)
+
+    def calibrate(self, clip: Clip) -> None:
+        """Also measures the standard deviation of the frames and of their changes."""
+        super().calibrate(clip)
+        frames = self.known_frames(clip)
+        deviation, change = (_deviation(values) for values in (frames, np.diff(frames, axis=1)))
+        self.deviation.assign(max(deviation, 0.01))
+        self.change.assign(max(change, 0.02 * deviation, 1e-3))
 
     def noise_shape(self, height: int, width: int) -> tuple[int, int, int]:
         """[h,w,3Z]: each cell uses Z channels locally, and the first cell's other 2Z act on the whole frame."""
@@ -183,6 +194,11 @@ class LatentFlow(CalibratedGenerator):
         penalty = _COLOUR_PENALTY * colour_change + _SMOOTHNESS_PENALTY * self.change * total_variation
         frames = cut(frames, *context.last.shape[2:4])
         return self.uncentred(Sampled(frames, penalty))
+
+
+def _deviation(values: np.ndarray) -> float:
+    known = values[np.isfinite(values)]
+    return float(known.std()) if known.size else 0.0
 
 
 def _extrapolated(table: Tensor, frames: Tensor) -> Tensor:

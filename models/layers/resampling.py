@@ -1,5 +1,7 @@
 """Pooling, upsampling, warping and optical flow of clips [B,T,H,W,C]. Vectors are (down, right), in pixels."""
 
+from collections.abc import Callable
+
 import numpy as np
 from keras import ops
 
@@ -18,6 +20,16 @@ def box_blur(clips: Tensor) -> Tensor:
     return per_frame(lambda images: ops.average_pool(images, 3, 1, "same"), clips)
 
 
+def blur(clips: Tensor, sigma: float) -> Tensor:
+    """A Gaussian blur of small maps, which at the edges averages the positions inside the frame."""
+
+    def matrix(length: int) -> np.ndarray:
+        weights = np.exp(-0.5 * np.square((np.arange(length)[:, None] - np.arange(length)) / sigma))
+        return (np.where(weights > 1e-6, weights, 0) / weights.sum(axis=0)).astype("float32")
+
+    return from_planes(_separable(to_planes(clips), matrix))
+
+
 def upsample(clips: Tensor, factor: int) -> Tensor:
     """Bilinear upsampling: -> [B,T,H*factor,W*factor,C]."""
     return from_planes(upsample_planes(to_planes(clips), factor))
@@ -33,10 +45,15 @@ def upsample_planes(x: Tensor, factor: int) -> Tensor:
         sources = np.clip((np.arange(length * factor) + 0.5) / factor - 0.5, 0, length - 1)
         return np.maximum(1 - np.abs(sources[None] - np.arange(length)[:, None]), 0).astype("float32")
 
-    rows, columns = x.shape[-2:]
-    wide = ops.reshape(ops.matmul(ops.reshape(x, (-1, columns)), matrix(columns)), (-1, rows, columns * factor))
-    large = ops.matmul(ops.convert_to_tensor(matrix(rows).T), wide)
-    return ops.reshape(large, (-1, *x.shape[1:-2], rows * factor, columns * factor))
+    return _separable(x, matrix)
+
+
+def _separable(x: Tensor, matrix: Callable[[int], np.ndarray]) -> Tensor:
+    """Maps both axes of [...,h,w] linearly. `matrix(n)` is [n,m]."""
+    down, across = (matrix(length) for length in x.shape[-2:])
+    wide = ops.reshape(ops.matmul(ops.reshape(x, (-1, len(across))), across), (-1, len(down), across.shape[1]))
+    large = ops.matmul(ops.convert_to_tensor(down.T), wide)
+    return ops.reshape(large, (-1, *x.shape[1:-2], down.shape[1], across.shape[1]))
 
 
 def lucas_kanade(before: Tensor, after: Tensor) -> Tensor:
@@ -48,16 +65,21 @@ def lucas_kanade(before: Tensor, after: Tensor) -> Tensor:
     return ops.concatenate(flows, axis=-1)
 
 
-def drift(before: Tensor, after: Tensor) -> Tensor:
+def drift(before: Tensor, after: Tensor, *, refinements: int = 0) -> Tensor:
     """Pyramidal Lucas-Kanade flow between two grey frames [B,1,H,W,1] of unit variance: [B,1,H/4,W/4,2].
 
     Going from coarse to fine finds fast motion, and gives a region without texture the motion of its surroundings.
+    Each refinement is one more step in narrower windows, which sharpens the flow at the edges of what moves.
     """
     flow = upsample(box_blur(8 * _solve_flow(box_blur(_products(pool(before, 8), pool(after, 8))))), 2)
     for scale in (4, 2, 1):
-        warped = warp(warp_table(pool(before, scale)), upsample(flow, 4 // scale) / scale)
+        table = warp_table(pool(before, scale))
+        warped = warp(table, upsample(flow, 4 // scale) / scale)
         sums = pool(_products(warped, pool(after, scale)), 4 // scale)
         flow = box_blur(flow + scale * _solve_flow(box_blur(sums)))
+    for _ in range(refinements):
+        sums = pool(_products(warp(table, upsample(flow, 4)), after), 4)
+        flow = flow + _solve_flow((sums + box_blur(sums)) / 2)
     return flow
 
 

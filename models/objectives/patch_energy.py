@@ -19,7 +19,6 @@ from foreframe.models.rollout import Rollout
 from foreframe.utils.clip import Tensor
 
 _LEADS = 2  # Frames of each sample that are drawn and scored.
-_CURRICULUM_STEPS = 500  # The range of lead times grows to the whole horizon over this many steps.
 _SPREAD_WEIGHT = 0.95  # At 1 (the fair score), an outlier would cost nothing if the other sample were perfect.
 _PAD_TO = 8  # Frames are padded to a multiple of this.
 _SCALE = 10.0  # Brings the gradient's norm near 1, for --clip_norm.
@@ -55,7 +54,7 @@ class PatchEnergy(Objective):
     def _pick_leads(self, batch: Batch) -> Tensor:
         """[B,_LEADS]: lead times by stratified sampling over the horizon, with a bias toward short ones."""
         uniform = 0.5 + 0.5 * ops.erf(batch.noise(_LEADS) / math.sqrt(2))
-        reach = ops.minimum(0.2 + 0.8 * ops.cast(batch.step, "float32") / _CURRICULUM_STEPS, 1.0)
+        reach = ops.minimum(0.2 + 0.8 * ops.cast(batch.step, "float32") / self.options.curriculum_steps, 1.0)
         share = ops.power((np.arange(_LEADS, dtype="float32") + uniform) / _LEADS, 1.3) * reach
         return ops.minimum(ops.cast(share * self.layout.horizon, "int32"), self.layout.horizon - 1)
 

@@ -104,7 +104,7 @@ def test_help_and_bad_flags_need_no_tensorflow(flag):
         ("--dataset=gqn --data=absent", "comes from"),
         ("--data=.", "is empty"),
         ("--require_gpu", "no GPU"),
-        ("predict --input=x.npy", "not a run folder"),
+        ("predict --run=x --input=x.npy", "not a run folder"),
         ("compare one", "two or more"),
     ],
 )

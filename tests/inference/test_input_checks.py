@@ -40,7 +40,7 @@ def config_of(data, **flags):
 
 def context_of(config, data, **flags):
     request = Request(job="predict", flags={"input": data} | flags)
-    return next(iter(Contexts(types.SimpleNamespace(config=config), request, horizon=2)))
+    return next(iter(Contexts(types.SimpleNamespace(config=config, shortest_context=None), request, horizon=2)))
 
 
 def scored(config, data, **flags):

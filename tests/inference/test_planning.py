@@ -10,7 +10,7 @@ from PIL import Image
 import foreframe
 from foreframe.config.request import Request
 from foreframe.inference import plans
-from foreframe.inference.trained import Trained
+from foreframe.inference.opening import open_run
 from foreframe.models.planning import ActionPrior, distance_from, tinted_like
 from foreframe.utils.clip import Clip
 from foreframe.utils.scaling import Scaling
@@ -116,7 +116,7 @@ def test_an_image_is_resized_into_a_goal_as_the_frames_are(trained, tmp_path):
     Image.new("RGB", (48, 48), (51, 51, 51)).save(tmp_path / "goal.png")
     request = Request(job="plan", flags={"run": str(trained), "goal": str(tmp_path / "goal.png")})
 
-    goals = plans._goals(Trained(request), request, 2)
+    goals = plans._goals(open_run(request), request, 2)
 
     np.testing.assert_allclose(goals, np.full((2, 16, 16, 1), 0.2), atol=1e-6)
 

@@ -19,8 +19,9 @@ from foreframe.utils.scaling import Scaling
     ("kind", "added"),
     [("picture", {"channels": 3, "vectors": 2}), ("field", {"maps": 2, "masked": True})],
 )
-def test_the_default_model_forecasts_as_before_once_it_is_given_more_inputs(kind, added):
-    random, options = np.random.default_rng(0), ModelOptions(model="latent_flow", g_filter_size=2, z_channels=2)
+@pytest.mark.parametrize("model", ["latent_flow", "tracks"])
+def test_it_forecasts_as_before_once_it_is_given_more_inputs(model, kind, added):
+    random, options = np.random.default_rng(0), ModelOptions(model=model, g_filter_size=2, z_channels=2)
     old = Layout(context=3, horizon=2, height=16, width=16, channels=1, kind=kind)
     new = dataclasses.replace(old, **added)
     parent, child = build_generator(old, options), build_generator(new, options)

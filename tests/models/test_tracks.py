@@ -13,6 +13,7 @@ from foreframe.models.generators.tracks.dynamics import Dynamics
 from foreframe.models.generators.tracks.groups import group_mean, group_weights
 from foreframe.models.generators.tracks.renderer import Poses
 from foreframe.models.layers import points
+from foreframe.models.layers.matching import matches
 from foreframe.models.options import ModelOptions
 from foreframe.models.rollout import Rollout, build_generator
 from foreframe.utils.clip import Clip, Layout
@@ -34,7 +35,7 @@ def untrained():
     generator = build_generator(layout, ModelOptions(model="tracks", g_filter_size=2))
     picture = 7 * ndimage.gaussian_filter(np.random.default_rng(0).normal(size=(64, 64)), 2).astype("float32")
     frames = tf.constant(np.tile(picture[..., None], (1, 2, 1, 1, 1)))
-    return generator, picture, generator.encoder.encode(frames, [], 1.0)
+    return generator, picture, generator.encoder.encode(frames, [])
 
 
 def test_sampling_is_bilinear_with_repeated_edges():
@@ -99,7 +100,9 @@ def test_a_rigid_motion_of_the_cells_moves_the_picture_without_tears_or_blur(unt
     angle = cells.angle + quarters * np.pi / 2
     position = points.rotate(points.rotation(angle), cells.position - 32) + 32 + shift
 
-    drawn = generator.renderer.render(context, Poses(cells.hidden, position, angle, tf.ones((1, 1, 1, 1, 1))), [], None)
+    drawn = generator.renderer.render(
+        context, Poses(cells.hidden, position, angle, cells.scroll, tf.ones((1, 1, 1, 1, 1))), [], None
+    )
 
     expected = np.roll(np.rot90(picture, quarters), shift, (0, 1))
     np.testing.assert_allclose(drawn.frames[0, 0, 10:-10, 10:-10, 0], expected[10:-10, 10:-10], atol=0.02)
@@ -115,3 +118,37 @@ def test_every_frame_of_a_long_context_counts():
     futures = Rollout(generator, Clip(tf.constant(altered))).draw(noise).numpy()
 
     assert np.abs(futures[:14] - futures[14]).max(axis=(1, 2, 3, 4)).min() > 1e-3
+
+
+def test_the_background_scrolls_sharply_behind_a_foreground_that_stays(untrained):
+    generator, picture, context = untrained
+    generator.renderer.out_colour.weights[1].assign([-10.0, 0.0])
+    mask = np.zeros((1, 1, 64, 64, 1), "float32")
+    mask[:, :, 8:24, 8:24] = 1
+    context = context._replace(mask=tf.constant(mask), mask_table=points.corner_table(tf.constant(mask)))
+    cells = Dynamics.start(context)
+    poses = Poses(cells.hidden, cells.position, cells.angle, cells.scroll + np.array([2, -3]), tf.ones((1, 1, 1, 1, 1)))
+
+    drawn = generator.renderer.render(context, poses, [], None).frames[0, 0, ..., 0]
+
+    np.testing.assert_allclose(drawn[30:60, 4:60], np.roll(picture, (2, -3), (0, 1))[30:60, 4:60], atol=0.02)
+    np.testing.assert_allclose(drawn[10:22, 10:22], picture[10:22, 10:22], atol=0.02)
+
+
+def test_the_best_match_is_at_the_true_displacement():
+    before = draw(1, 1, 24, 24, 1)
+
+    found = matches(before, tf.roll(before, (2, -2), (2, 3)))[0, 0, 2:-2, 2:-2]
+
+    # At each of the two scales, 7x7 places in the frame before, of which the middle one is the pixel's own.
+    assert (np.argmax(found[..., :49], axis=-1) == 7 * (3 - 2) + 3 + 2).all()
+    assert (np.argmax(found[..., 49:], axis=-1) == 7 * (3 - 1) + 3 + 1).all()
+
+
+def test_a_short_context_moves_the_cells_as_one_does_whose_first_frame_is_repeated():
+    encoder, frames = perturbed("tracks", LAYOUT).encoder, draw(1, 3, 16, 16, 2)
+
+    short, padded = (encoder.encode(tf.gather(frames, times, axis=1), []) for times in ([0, 1, 2], [0] * 6 + [1, 2]))
+
+    for name in ("hidden", "velocity", "mask"):
+        np.testing.assert_allclose(getattr(short, name), getattr(padded, name), atol=1e-4)

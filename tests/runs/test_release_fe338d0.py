@@ -11,7 +11,7 @@ import pytest
 
 import foreframe
 from foreframe.config.request import Request
-from foreframe.inference.trained import Trained
+from foreframe.inference.opening import open_run
 from foreframe.runs.folder import Config
 from foreframe.runs.history import own_source
 from tests.fixtures.pin_release import DIVIDED, RUNS
@@ -78,7 +78,7 @@ def test_a_run_resumes_with_its_next_losses_and_then_has_version_2(cli, unpacked
 
 
 def scored_clips(run, **flags):
-    return Trained(Request(job="evaluate", flags={"run": str(run), **flags})).clips()
+    return open_run(Request(job="evaluate", flags={"run": str(run), **flags})).clips()
 
 
 def test_what_it_was_trained_on_is_left_out_of_a_grown_copy_of_its_data(unpacked, tmp_path):

@@ -17,6 +17,7 @@ from foreframe.utils.clip import Tensor
 
 _MESSAGE, _GEOMETRY, _CONTACT = 16, 19, 32
 _ACCELERATION = np.array([0.08, 0.08, 0.005], "float32")  # For an output of 1: in pixels, and in radians.
+_PAN_ACCELERATION = 0.02
 _SPRING = 0.01  # Pulls a group back to its start, unless it learns to cancel that. It keeps long forecasts in view.
 _FASTEST = np.array([64.0, 64.0, 1.5], "float32")
 
@@ -29,6 +30,8 @@ class Cells(NamedTuple):
     angle: Tensor
     velocity: Tensor  # Of the position and of the angle.
     bend: Tensor  # A cell's own offset from the position, which decays so that a body does not fall apart.
+    scroll: Tensor  # How far the background has moved here,
+    pan: Tensor  # and its velocity.
 
 
 class Dynamics(keras.layers.Layer):
@@ -37,18 +40,19 @@ class Dynamics(keras.layers.Layer):
     def __init__(self, options: ModelOptions, *, cell: int, actions: bool) -> None:
         super().__init__(autocast=False)
         self.message = Linear(options, cell, _MESSAGE)
-        self.read = Linear(options, cell + _MESSAGE + SCENE, 2 * cell, gain=1.2)
-        self.read_geometry = Linear(options, _GEOMETRY, 2 * cell, gain=1.5)
-        self.update, self.out_motion = Linear(options, 2 * cell, 2 * cell), Linear(options, 2 * cell, 9, gain=0)
+        self.read = Linear(options, cell + _MESSAGE + SCENE, cell, gain=1.2)
+        self.read_geometry = Linear(options, _GEOMETRY, cell, gain=1.5)
+        self.update, self.out_motion = Linear(options, cell, 2 * cell), Linear(options, cell, 12, gain=0)
         if actions:
             self.touch = Linear(options, SCENE + 2 + len(pointer.WIDTHS), _CONTACT, gain=1.5)
-            self.push, self.read_contact = Linear(options, 6, _CONTACT), Linear(options, _CONTACT, 2 * cell)
+            self.push, self.out_contact = Linear(options, 6, _CONTACT), Linear(options, _CONTACT, cell)
 
     @staticmethod
     def start(context: Encoded) -> Cells:
         """The cells in the last context frame."""
         zeros = ops.zeros_like(context.centre)
-        return Cells(context.hidden, zeros + points.centres(zeros, CELL), zeros[..., :1], context.velocity, zeros)
+        position = zeros + points.centres(zeros, CELL)
+        return Cells(context.hidden, position, zeros[..., :1], context.velocity, zeros, zeros, context.pan)
 
     def advance(
         self, context: Encoded, cells: Cells, size: Tensor, drive: Tensor, modulation: Tensor, hand: Tensor = None
@@ -67,10 +71,10 @@ class Dynamics(keras.layers.Layer):
         if hand is not None:
             x = x + self._contact(context, fixed, fixed_centre, ops.stop_gradient(hand))
         x = ops.leaky_relu(x, 0.1)
-        proposal, bend = _propose(self.out_motion(x), cells.velocity, centre - context.centre, cells.angle, cells.bend)
+        proposal, bend, pan = _propose(self.out_motion(x), cells._replace(hidden=None), centre - context.centre)
         velocity = group_mean(context.groups, proposal)
         position, angle = _move(cells.position, cells.angle, centre, velocity)
-        return Cells(_gated(cells.hidden, self.update(x)), position, angle, velocity, bend)
+        return Cells(_gated(cells.hidden, self.update(x)), position, angle, velocity, bend, cells.scroll + pan, pan)
 
     def _contact(self, context: Encoded, cells: Cells, centre: Tensor, hand: Tensor) -> Tensor:
         """What lies under the pointer, had the scene moved as this cell has, times how the pointer pushes it."""
@@ -83,7 +87,7 @@ class Dynamics(keras.layers.Layer):
         push = self.push(
             velocity - cells.velocity[..., :2], velocity + ops.zeros_like(offset), torque, ops.ones_like(torque)
         )
-        return self.read_contact(ops.silu(touch) * push)
+        return self.out_contact(ops.silu(touch) * push)
 
 
 @fused
@@ -102,15 +106,14 @@ def _geometry(position: Tensor, velocity: Tensor, centre: Tensor, size: Tensor) 
 
 
 @fused
-def _propose(
-    outputs: Tensor, velocity: Tensor, travelled: Tensor, angle: Tensor, bend: Tensor
-) -> tuple[Tensor, Tensor]:
-    """Each cell's proposed velocity, and its next bend."""
-    damping, acceleration, stiffness, bending = ops.split(outputs, [3, 6, 7], axis=-1)
-    kept = ops.maximum(1.02 - ops.softplus(1.5 * damping - 2.5), -1.2)
-    pull = 2 * _SPRING * ops.sigmoid(4 * stiffness) * ops.concatenate([travelled, angle], axis=-1)
-    proposal = kept * velocity + _ACCELERATION * acceleration - pull
-    return ops.clip(proposal, -_FASTEST, _FASTEST), 0.9 * bend + 0.15 * bending
+def _propose(outputs: Tensor, cells: Cells, travelled: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Each cell's proposed velocity, its next bend, and the background's next velocity there."""
+    damping, acceleration, stiffness, bending, pan_acceleration = ops.split(outputs, [4, 7, 8, 10], axis=-1)
+    kept, pan_kept = ops.split(ops.maximum(1.02 - ops.softplus(1.5 * damping - 2.5), -1.2), [3], axis=-1)
+    pull = 2 * _SPRING * ops.sigmoid(4 * stiffness) * ops.concatenate([travelled, cells.angle], axis=-1)
+    proposal = ops.clip(kept * cells.velocity + _ACCELERATION * acceleration - pull, -_FASTEST, _FASTEST)
+    pan = ops.clip(pan_kept * cells.pan + _PAN_ACCELERATION * pan_acceleration, -_FASTEST[0], _FASTEST[0])
+    return proposal, 0.9 * cells.bend + 0.15 * bending, pan
 
 
 @fused

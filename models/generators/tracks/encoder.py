@@ -6,12 +6,14 @@ import keras
 import numpy as np
 from keras import ops
 
+from foreframe.models.backends import fused
 from foreframe.models.generators.tracks import CELL, FINE
 from foreframe.models.generators.tracks.groups import group_mean, group_weights
 from foreframe.models.layers import points, to_patches
+from foreframe.models.layers.matching import MATCHES, matches
 from foreframe.models.layers.normalisation import rms_norm
-from foreframe.models.layers.resampling import box_blur, drift, lucas_kanade, pool, upsample, warp_table
-from foreframe.models.layers.residual import Attention, Linear, Residual
+from foreframe.models.layers.resampling import blur, box_blur, drift, lucas_kanade, pool, upsample, warp_table
+from foreframe.models.layers.residual import Attention, Linear, Residual, absolute
 from foreframe.models.layers.shapes import depth_to_space, to_planes
 from foreframe.models.options import ModelOptions
 from foreframe.utils.clip import Tensor
@@ -19,23 +21,28 @@ from foreframe.utils.clip import Tensor
 SCENE, KEY = 8, 5  # Channels of the features that a cell reads where it is, and of a context frame's keys.
 _LAGS = (0, 1, 2, 4, 8)  # The context is summarised by a mean around each. The last takes in all older frames.
 _EMBEDDING = 16
+_SHORTEST = 8  # A context of fewer frames is read as if its first one had stood still until then.
 
 
 class Encoded(NamedTuple):
     """The encoded context of T frames. Each part is [B,1,...]."""
 
-    frames: Tensor  # [T+1,C,H,W]: the context, and then the last frame with its foreground painted over.
+    frames: Tensor  # [T,C,H,W]
     keys: Tensor  # [T,KEY] at each fine position, by which the renderer picks among the frames.
     table: Tensor  # The last frame's `warp_table`.
     mask: Tensor  # Its foreground, from 0 to 1.
+    mask_cost: Tensor  # [1,1,1]; see `_mask_cost`.
     mask_table: Tensor  # The mask's `corner_table`.
+    ground: Tensor  # A `corner_table` of a fine guess at what the foreground hides.
     fine: Tensor
+    wobble: Tensor  # The measured flow at each fine position, less that of its cell.
     scene: Tensor  # A `corner_table` of fine features.
     shares: Tensor  # [4,9] at each cell: how much each of its fine positions follows each of the nine nearest cells.
     groups: Tensor  # See `group_weights`.
     centre: Tensor  # Of each cell's group.
     hidden: Tensor  # Each cell's first state,
     velocity: Tensor  # and its first velocity: down and right in pixels a frame, and spin in radians a frame.
+    pan: Tensor  # The background's first velocity.
 
 
 class Encoder(keras.layers.Layer):
@@ -46,7 +53,7 @@ class Encoder(keras.layers.Layer):
         super().__init__(autocast=False)
         pixels = FINE**2 * channels
         self.read_frame = Linear(options, 2 * pixels + 6, fine)
-        self.read_last = Linear(options, pixels + 2 + 3 * fine + extra, fine)
+        self.read_last = Linear(options, pixels + MATCHES + 4 + 3 * fine + extra, fine)
         self.down_frame, self.down = (
             Linear(options, 4 * fine, cell),
             Linear(options, 4 * fine + len(_LAGS) * cell, cell),
@@ -56,25 +63,39 @@ class Encoder(keras.layers.Layer):
             Residual(options, cell),
             Attention(options, cell, tile=(8, 8)),
             Residual(options, cell, size=1),
+            Attention(options, cell, tile=(8, 8)),
+            Residual(options, cell, size=1),
         ]
         self.up = Linear(options, cell, 4 * fine, gain=0.7)
         self.out_mask_filter = Linear(options, fine, channels + 3, gain=0.1)
         self.out_mask = Linear(options, fine, FINE**2, gain=0.1)
-        self.out_shares, self.out_velocity = Linear(options, fine, 9, gain=0.1), Linear(options, cell, 5, gain=0)
+        self.out_shares, self.out_velocity = Linear(options, fine, 9, gain=0.1), Linear(options, cell, 6, gain=0)
+        self.out_trust, self.out_pan = Linear(options, fine, 2, gain=0), Linear(options, cell, 3, gain=0)
         self.scene, self.keys = Linear(options, fine, SCENE), Linear(options, fine, KEY, gain=0.3)
         self.hidden, self.embedding = Linear(options, cell, cell), Linear(options, cell, _EMBEDDING + 1, gain=0.3)
 
-    def encode(self, frames: Tensor, extra: list[Tensor], change: Tensor) -> Encoded:
-        """Standardised frames [B,T,H,W,C], whose typical `change` from one to the next is given."""
+    def encode(self, frames: Tensor, extra: list[Tensor]) -> Encoded:
+        """Standardised frames [B,T,H,W,C], and any further inputs of the last one."""
         last, before = frames[:, -1:], ops.concatenate([frames[:, :1], frames[:, :-1]], axis=1)
         grey, grey_before = (ops.mean(part, axis=-1, keepdims=True) for part in (frames, before))
-        steps, since = (frames - before) / (2 * change), frames - last
-        each = self.read_frame(to_patches(0.7 * since, FINE), to_patches(steps, FINE), lucas_kanade(grey_before, grey))
-        each, flow = ops.leaky_relu(each, 0.2), -drift(grey_before[:, -1:], grey[:, -1:])
+        steps, since = frames - before, frames - last
+        each = self.read_frame(
+            to_patches(0.7 * since, FINE),
+            to_patches(_compressed(steps), FINE),
+            _compressed(lucas_kanade(grey_before, grey) / 10),
+        )
+        each = ops.leaky_relu(each, 0.2)
+        # The flow over the last frame, and over the last two, which is steadier and shows how it is changing.
+        flow, steadier = (-drift(grey_before[:, -lag:][:, :1], grey[:, -1:], refinements=2) / lag for lag in (1, 2))
+        motion = [
+            matches(grey_before[:, -1:], grey[:, -1:]),
+            _compressed(flow / 10),
+            _compressed((flow - steadier) / 4),
+        ]
 
-        lags = _lag_weights(frames.shape[1])
-        recent = _over_time(each, np.vstack([lags[:2], np.full_like(lags[0], 1 / frames.shape[1])]))
-        fine = self.read_last(to_patches(last, FINE), flow / 2, *recent, *(pool(part, FINE) for part in extra))
+        lags, evenly = _lag_weights(frames.shape[1])
+        recent = _over_time(each, np.vstack([lags[:2], evenly]))
+        fine = self.read_last(to_patches(last, FINE), *motion, *recent, *(pool(part, FINE) for part in extra))
         fine = self.fine_blocks[0](fine)
         history = _over_time(ops.leaky_relu(self.down_frame(to_patches(each, 2)), 0.2), lags)
         cells = self.down(to_patches(fine, 2), *history)
@@ -83,34 +104,45 @@ class Encoder(keras.layers.Layer):
         fine = self.fine_blocks[1](fine + depth_to_space(self.up(cells), 2))
         fine_norm, cells_norm = rms_norm(fine), rms_norm(cells)
 
-        moving = ops.mean(ops.abs(steps[:, -1:]), axis=-1, keepdims=True)
-        moved = ops.mean(ops.abs(since), axis=(1, 4), keepdims=True) / (2 * change)
-        mask = self._mask(fine_norm, [last, ops.log1p(3 * moving), ops.log1p(3 * moved)])
+        moving = 3 * ops.mean(ops.abs(steps[:, -1:]), axis=-1, keepdims=True)
+        moved = 3 * ops.mean(_over_time(ops.abs(since), evenly)[0], axis=-1, keepdims=True)
+        logit = self._mask(fine_norm, [last, ops.log1p(3 * moving), ops.log1p(3 * moved)])
+        mask = ops.sigmoid(logit)
         # Cells whose foreground is moving lead their groups from the start of training.
         embedding, bias = ops.split(self.embedding(cells_norm), [_EMBEDDING], axis=-1)
         groups = group_weights(embedding, 2 * bias + ops.log(pool(moving * mask, CELL) + 0.02))
         centre = group_mean(groups, points.centres(cells, CELL) + ops.zeros_like(bias))
-        trust = pool(moving, FINE) + 0.02
+        trust, trust_behind = ops.split(ops.exp(4 * ops.tanh(self.out_trust(fine_norm) / 2)), 2, axis=-1)
+        trust = trust * (pool(moving, FINE) + 0.02)
+        flows = pool(ops.concatenate([flow, flow - steadier], axis=-1) * trust, 2) / pool(trust, 2)
+        behind = trust_behind * (ops.stop_gradient(pool(ops.square(1 - mask), FINE)) + 0.01)
         return Encoded(
-            frames=to_planes(ops.concatenate([frames, _inpainted(last, mask)], axis=1))[:, None],
+            frames=to_planes(frames)[:, None],
             keys=ops.transpose(self.keys(each + fine_norm), (0, 2, 3, 1, 4))[:, None],
             table=warp_table(last),
             mask=mask,
+            mask_cost=_mask_cost(logit, moved, last),
             mask_table=points.corner_table(mask),
+            ground=points.corner_table(_inpainted(last, mask)),
             fine=fine,
+            wobble=ops.stop_gradient(flow - upsample(flows[..., :2], 2)),
             scene=points.corner_table(self.scene(fine_norm)),
             shares=self._shares(fine_norm),
             groups=groups,
             centre=centre,
             hidden=self.hidden(cells_norm),
-            velocity=self._velocity(cells_norm, pool(flow * trust, 2) / pool(trust, 2), groups, centre),
+            velocity=self._velocity(cells_norm, flows, groups, centre),
+            pan=self._pan(cells_norm, blur(pool(flow * behind, 2), 2.0) / blur(pool(behind, 2), 2.0)),
         )
 
     def _mask(self, fine: Tensor, guides: list[Tensor]) -> Tensor:
-        """As in a guided filter, the logit is locally linear in the pixels, so the mask's edges are the picture's."""
+        """Its logit. As in a guided filter that is locally linear in the pixels, so its edges are the picture's.
+
+        It begins as what has moved, which the last guide measures.
+        """
         guide = ops.concatenate([*guides, ops.ones_like(guides[-1])], axis=-1)
         guided = ops.sum(upsample(self.out_mask_filter(fine), FINE) * guide, axis=-1, keepdims=True)
-        return ops.sigmoid(2 * (guided + depth_to_space(self.out_mask(fine), FINE)))
+        return 2 * (guided + depth_to_space(self.out_mask(fine), FINE) + guides[-1]) - 1.5
 
     def _shares(self, fine: Tensor) -> Tensor:
         positions, cells = FINE * (np.indices((2, 2)) - 0.5), CELL * (np.indices((3, 3)) - 1)
@@ -119,20 +151,48 @@ class Encoder(keras.layers.Layer):
         shares = ops.softmax(2 * ops.reshape(logits, (-1, 4, 9)) - (squared_distances / 36).astype("float32"))
         return ops.reshape(shares, (-1, *logits.shape[1:4], 4, 9))
 
-    def _velocity(self, cells: Tensor, flow: Tensor, groups: Tensor, centre: Tensor) -> Tensor:
+    def _velocity(self, cells: Tensor, flows: Tensor, groups: Tensor, centre: Tensor) -> Tensor:
         """The measured flow and the spin that fits it best in each group, each with a learned gain and offset."""
-        gain, offset, spin_gain, spin_offset = ops.split(self.out_velocity(cells), [1, 3, 4], axis=-1)
-        velocity, arm = flow * (1 + gain) + 0.5 * offset, points.centres(cells, CELL) - centre
+        gain, trend, offset, spin_gain, spin_offset = ops.split(self.out_velocity(cells), [1, 2, 4, 5], axis=-1)
+        velocity = flows[..., :2] * (1 + gain) + flows[..., 2:] * trend + 0.5 * offset
+        arm = points.centres(cells, CELL) - centre
         momentum = group_mean(groups, points.cross(arm, velocity - group_mean(groups, velocity)))
         inertia = group_mean(groups, ops.sum(ops.square(arm), axis=-1, keepdims=True)) + CELL
         spin = ops.stop_gradient(momentum / inertia) * (1 + spin_gain) + 0.05 * spin_offset
         return ops.concatenate([velocity, spin], axis=-1)
 
+    def _pan(self, cells: Tensor, flow: Tensor) -> Tensor:
+        """A gate can shut it, since most cameras stand still."""
+        gate, offset = ops.split(self.out_pan(cells), [1], axis=-1)
+        return 2 * ops.sigmoid(2 * gate - 1) * (flow + 0.1 * offset)
 
-def _lag_weights(frames: int) -> np.ndarray:
-    """[len(_LAGS),frames]: triangular windows over the context, oldest frame first."""
-    weights = np.array([np.interp(np.arange(frames)[::-1], _LAGS, peak) for peak in np.eye(len(_LAGS))], "float32")
-    return weights / np.maximum(weights.sum(axis=1, keepdims=True), 1)
+
+@fused
+def _compressed(x: Tensor) -> Tensor:
+    """Brings sensor noise and large changes, which differ a hundredfold, to one order of magnitude."""
+    return 0.5 * ops.sign(x) * ops.log1p(30 * ops.abs(x))
+
+
+def _mask_cost(logit: Tensor, moved: Tensor, frame: Tensor) -> Tensor:
+    """It grows with foreground near which nothing has moved, and with outlines where the picture has no edge.
+
+    Without the first the whole frame becomes foreground, and stretches like rubber. Without the second, things tear.
+    """
+    still = 0.1 + ops.exp(-4 * box_blur(pool(moved, FINE)))
+    cost, mask = ops.mean(still * pool(ops.softplus(logit), FINE), axis=(2, 3), keepdims=True), ops.sigmoid(logit)
+    for axis in (2, 3):
+        flat = ops.exp(-3 * ops.mean(ops.abs(ops.diff(frame, axis=axis)), axis=-1, keepdims=True))
+        cost += 4 * ops.mean(flat * absolute(ops.diff(mask, axis=axis)), axis=(2, 3), keepdims=True)
+    return cost
+
+
+def _lag_weights(frames: int) -> tuple[np.ndarray, np.ndarray]:
+    """Weights of the context's frames, oldest first: a triangular window for each of `_LAGS`, and one even row."""
+    lags = np.arange(max(frames, _SHORTEST))
+    weights = np.array([*(np.interp(lags, _LAGS, peak) for peak in np.eye(len(_LAGS))), np.ones(len(lags))])
+    stands_for = np.eye(frames)[np.maximum(frames - 1 - lags, 0)]
+    weights = (weights / weights.sum(axis=1, keepdims=True) @ stands_for).astype("float32")
+    return weights[:-1], weights[-1:]
 
 
 def _over_time(clips: Tensor, weights: np.ndarray) -> list[Tensor]:
@@ -144,7 +204,7 @@ def _over_time(clips: Tensor, weights: np.ndarray) -> list[Tensor]:
 
 
 def _inpainted(frame: Tensor, mask: Tensor) -> Tensor:
-    """A blurred frame in which the background's colours spread over the foreground, by normalised convolution."""
+    """A fine map in which the background's colours spread over the foreground, by normalised convolution."""
     known = pool(ops.concatenate([frame, ops.ones_like(mask)], axis=-1) * ops.square(1 - mask), FINE)
     known = known + 0.3 * box_blur(known) + 0.03 * upsample(box_blur(box_blur(pool(known, 2))), 2)
-    return ops.stop_gradient(upsample((known[..., :-1] + 1e-4 * pool(frame, FINE)) / (known[..., -1:] + 1e-4), FINE))
+    return ops.stop_gradient((known[..., :-1] + 1e-4 * pool(frame, FINE)) / (known[..., -1:] + 1e-4))

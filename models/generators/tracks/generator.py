@@ -22,15 +22,17 @@ from foreframe.models.options import ModelOptions
 from foreframe.utils.clip import Layout, Tensor
 
 _SHARED = 64  # Channels of what acts on the whole frame, as in `ActionConditioning`.
-_INVENTED_PENALTY, _REPAINTED_PENALTY, _STRAIN_PENALTY = 0.15, 0.03, 0.5  # See `Rendered`.
+_INVENTED_PENALTY, _REPAINTED_PENALTY, _STRAIN_PENALTY = 0.15, 0.03, 0.1  # See `Rendered`.
+_MASK_PENALTY = 0.03
 
 
 class Context(NamedTuple):
     """What `encode` returns, in this order. Each part is [B,1,...]."""
 
     last: Tensor  # The newest frame, for its size.
-    mean: Tensor  # Its mean colour. 0 for a field, so that a crop is encoded as it is in the whole map.
     vector: Tensor  # Its conditioning, if any.
+    mean: Tensor  # These two standardise the clip.
+    deviation: Tensor
     encoded: Encoded
 
 
@@ -68,10 +70,20 @@ class Tracks(CalibratedGenerator):
         """The context [B,T,H,W,inputs] -> a flattened `Context`, and no state."""
         unpadded, channels = self.centred(self.forward_filled(inputs)), self.layout.channels
         frames = pad_to_multiple(unpadded, NOISE_STRIDE)
-        mean = ops.mean(frames[:, -1:], axis=(2, 3), keepdims=True) * float(self.layout.bounded)
+        mean, deviation = self._moments(unpadded)
         extra = [pad_to_multiple(inputs[:, -1:, :, :, channels:], NOISE_STRIDE)] if self.inputs > channels else []
-        encoded = self.encoder.encode((frames - mean) / self.deviation, extra, self.change / self.deviation)
-        return [unpadded[:, -1:], mean, self.newest_vector(inputs) if self.layout.vectors else mean, *encoded], ()
+        encoded = self.encoder.encode((frames - mean) / deviation, extra)
+        vector = self.newest_vector(inputs) if self.layout.vectors else mean
+        return [unpadded[:, -1:], vector, mean, deviation, *encoded], ()
+
+    def _moments(self, frames: Tensor) -> tuple[Tensor, Tensor]:
+        """Each picture clip has its own. Fields come standardised, and a crop must be read as in the whole map."""
+        if not self.layout.bounded:
+            return ops.zeros_like(frames[:, :1, :1, :1]), ops.ones_like(frames[:, :1, :1, :1, :1])
+        mean = ops.mean(frames[:, -1:], axis=(2, 3), keepdims=True)
+        # By the fourth moment, a small thing on a plain ground does not become huge.
+        fourth = ops.mean(ops.square(ops.square(frames - mean)), axis=(1, 2, 3, 4), keepdims=True)
+        return mean, 0.8 * ops.sqrt(ops.sqrt(fourth)) + 0.005
 
     def decode(self, features: list[Tensor], noise: Tensor, state: Any) -> tuple[Tensor, Any]:
         """A frame for each entry of the noise [B,T,...]: [B,T,H,W,C], and the state after the last."""
@@ -97,7 +109,8 @@ class Tracks(CalibratedGenerator):
 
         def step(before: Cells, given: list[Tensor]) -> tuple[Cells, Tensor]:
             after = self.dynamics.advance(context.encoded, before, size, *(part[:, None] for part in given))
-            return after, ops.squeeze(ops.concatenate([after.hidden, after.position + after.bend, after.angle], -1), 1)
+            poses = [after.hidden, after.position + after.bend, after.angle, after.scroll]
+            return after, ops.squeeze(ops.concatenate(poses, axis=-1), 1)
 
         cells, poses = backends.active().scan(step, cells, inputs)
         return (driver, cells), poses, shared
@@ -140,19 +153,22 @@ class Tracks(CalibratedGenerator):
     def _render(self, context: Context, cells: Tensor, shared: Tensor, maps: list[Tensor]) -> Sampled:
         """Frames [B,L,H,W,C] in the data's range, not yet clipped."""
         depth = context.encoded.hidden.shape[-1]
-        hidden, position, angle = ops.split(cells, [depth, depth + 2], axis=-1)
-        poses = Poses(hidden, position, angle, age=ops.stop_gradient(shared[..., :1]))
+        hidden, position, angle, scroll = ops.split(cells, [depth, depth + 2, depth + 3], axis=-1)
+        poses = Poses(hidden, position, angle, scroll, age=ops.stop_gradient(shared[..., :1]))
         fine_size = tuple(side * CELL // FINE for side in cells.shape[2:4])
         actions = self.plan.decode(shared[..., 1:], fine_size) if self.layout.vectors else None
         maps = [pad_to_multiple(part, NOISE_STRIDE) for part in maps]
         drawn = self.renderer.render(context.encoded, poses, maps, actions)
-        frames = cut(drawn.frames * self.deviation + context.mean, *context.last.shape[2:4])
-        penalty = self.deviation * (_INVENTED_PENALTY * drawn.invented + _REPAINTED_PENALTY * drawn.repainted)
-        return self.uncentred(Sampled(frames, penalty + self.change * _STRAIN_PENALTY * drawn.strain))
+        frames = cut(drawn.frames * context.deviation + context.mean, *context.last.shape[2:4])
+        penalty = (
+            _INVENTED_PENALTY * drawn.invented + _REPAINTED_PENALTY * drawn.repainted + _STRAIN_PENALTY * drawn.strain
+        )
+        penalty += _MASK_PENALTY * ops.reshape(context.encoded.mask_cost, (-1,))
+        return self.uncentred(Sampled(frames, ops.mean(ops.reshape(context.deviation, (-1,)) * penalty)))
 
 
 def _split(features: list[Tensor]) -> tuple[Context, list[Tensor]]:
     """The context, and the conditioning that follows it."""
-    last, mean, vector, *rest = features
+    last, vector, mean, deviation, *rest = features
     count = len(Encoded._fields)
-    return Context(last, mean, vector, Encoded(*rest[:count])), rest[count:]
+    return Context(last, vector, mean, deviation, Encoded(*rest[:count])), rest[count:]

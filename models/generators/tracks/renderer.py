@@ -1,10 +1,12 @@
 """Draws frames from the positions of the cells.
 
 Splatting pixels forward would tear what stretches. So only the motion is splatted, as the transform that leads back to
-the last context frame. The foreground and its mask are then read from there, and laid over the still background.
+the last context frame. The foreground and its mask are then read from there, and laid over the background, which
+moves smoothly as under a camera.
 Images are planes [B,L,C,H,W] here, since a gradient that sums over a short last axis is slow on a CPU.
 """
 
+import math
 from typing import NamedTuple
 
 import keras
@@ -15,7 +17,7 @@ from foreframe.models.backends import fused
 from foreframe.models.generators.tracks import CELL, FINE
 from foreframe.models.generators.tracks.encoder import KEY, Encoded
 from foreframe.models.layers import points, spread, to_patches
-from foreframe.models.layers.resampling import box_blur, pool, upsample, upsample_planes, warp
+from foreframe.models.layers.resampling import blur, box_blur, pool, upsample, upsample_planes, warp
 from foreframe.models.layers.residual import Linear, Residual, absolute
 from foreframe.models.layers.shapes import depth_to_space, from_planes, to_planes
 from foreframe.models.options import ModelOptions
@@ -32,11 +34,12 @@ class Poses(NamedTuple):
     hidden: Tensor
     position: Tensor
     angle: Tensor
+    scroll: Tensor
     age: Tensor  # [B,L,1,1,1]: frames since the context.
 
 
 class Rendered(NamedTuple):
-    """Standardised frames [B,L,H,W,C], and three means that training keeps small."""
+    """Standardised frames [B,L,H,W,C], and three means [B] that training keeps small."""
 
     frames: Tensor
     invented: Tensor  # Colour that comes from no context frame.
@@ -50,9 +53,9 @@ class Renderer(keras.layers.Layer):
     def __init__(self, options: ModelOptions, *, channels: int, maps: int, fine: int, cell: int) -> None:
         super().__init__(autocast=False)
         self.up = Linear(options, cell + 3, 4 * fine, gain=0.7)
-        self.out_points, self.carried = Linear(options, fine, 3, gain=0), Linear(options, fine, _CARRIED)
+        self.out_points, self.carried = Linear(options, fine, 4, gain=0), Linear(options, fine, _CARRIED)
         self.read_moved = Linear(options, FINE**2 * (channels + 1 + maps) + _CARRIED + 1, fine)
-        self.block = Residual(options, fine)
+        self.block = Residual(options, fine, size=1)
         self.out_colour = Linear(options, fine, 1 + channels, gain=0)  # The blend weight and a smooth colour.
         self.out_detail = Linear(options, fine, FINE**2 * channels, gain=0)
         self.out_query = Linear(options, fine, KEY + 2 * len(_FREQUENCIES), gain=0)
@@ -65,7 +68,7 @@ class Renderer(keras.layers.Layer):
         cells = self.up(poses.hidden, ops.tanh(travelled / CELL), spread(ops.tanh(poses.age / 6), poses.hidden))
         fine = context.fine + depth_to_space(cells, 2)
         flow, cover, carried, strain = self._motion(context, poses, ops.relu(fine))
-        moved, hole = _composite(context, flow, cover)
+        moved, background, hole = _composite(context, flow, cover, poses.scroll)
 
         seen = [to_patches(from_planes(ops.stop_gradient(part)), FINE) for part in (moved, hole)]
         fine = fine + self.read_moved(*seen, carried, *(to_patches(part, FINE) for part in maps))
@@ -74,16 +77,16 @@ class Renderer(keras.layers.Layer):
         logit, colour = ops.split(smooth + to_planes(actions[1]) if actions else smooth, [1], axis=2)
         colour = 2 * (colour + 0.3 * to_planes(depth_to_space(self.out_detail(fine), FINE)))
         weight = hole + (1 - hole) * ops.sigmoid(2 * logit - 3)
-        change = weight * (_recalled(context, self.out_query(fine), poses.age) + colour - moved)
-        invented, repainted = ops.mean(absolute(weight * colour)), ops.mean(absolute(change))
+        change = weight * (_recalled(context, background, self.out_query(fine), poses.age) + colour - moved)
+        invented, repainted = _clip_means(absolute(weight * colour)), _clip_means(absolute(change))
         return Rendered(from_planes(moved + change), invented, repainted, strain)
 
     def _motion(self, context: Encoded, poses: Poses, fine: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """At each fine position: the backward flow, the foreground's cover and its features. And the strain."""
         home, mass = points.centres(fine, FINE), pool(context.mask, FINE)
         shift, turn = ops.split(_transforms(poses.position, poses.angle, context.shares), 2, axis=-1)
-        offset, depth = ops.split(self.out_points(fine), [2], axis=-1)
-        target = shift + points.rotate(turn, home) + ops.tanh(poses.age / 5) * offset
+        offset, gain, depth = ops.split(self.out_points(fine), [2, 3], axis=-1)
+        target = shift + points.rotate(turn, home) + ops.tanh(poses.age / 5) * (offset + 2 * gain * context.wobble)
         back = turn * np.array([1, -1], "float32") / (ops.sum(ops.square(turn), axis=-1, keepdims=True) + 1e-4)
         # Where parts meet, the nearer one's motion wins.
         weight = (mass + 0.02) * ops.exp(3 * ops.tanh(depth))
@@ -119,21 +122,30 @@ def _strain(target: Tensor, turn: Tensor, mass: Tensor) -> Tensor:
         first, second = ((slice(None),) * axis + (part,) for part in (slice(None, -1), slice(1, None)))
         error = target[second] - target[first] - points.rotate((turn[first] + turn[second]) / 2, step)
         length = ops.sqrt(ops.sum(ops.square(error), axis=-1, keepdims=True) + 1e-4)
-        total += ops.mean(ops.minimum(mass[first], mass[second]) * length) / FINE
+        total += _clip_means(ops.minimum(mass[first], mass[second]) * length) / FINE
     return total
 
 
-def _composite(context: Encoded, flow: Tensor, cover: Tensor) -> tuple[Tensor, Tensor]:
-    """The moved foreground over the background, and the holes that it has left, which are roughly filled."""
-    flow = upsample(flow, FINE)
-    alpha = to_planes(points.sample(context.mask_table, flow + (points.centres(flow, 1) - 0.5))) * _enlarged(cover)
-    frames, mask = ops.stop_gradient(context.frames), to_planes(context.mask)
-    background = frames[:, :, -2] + mask * (frames[:, :, -1] - frames[:, :, -2])
-    return background + alpha * (to_planes(warp(context.table, flow)) - background), (1 - alpha) * mask
+def _clip_means(clips: Tensor) -> Tensor:
+    return ops.mean(ops.reshape(clips, (-1, math.prod(clips.shape[1:]))), axis=1)
 
 
-def _recalled(context: Encoded, query: Tensor, age: Tensor) -> Tensor:
-    """Attention over the context frames at each position, by their content and by the time since each."""
+def _composite(context: Encoded, flow: Tensor, cover: Tensor, scroll: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The moved foreground over the moved background, that background, and its holes, which are roughly filled."""
+
+    def layer(flow: Tensor) -> tuple[Tensor, Tensor]:
+        mask = points.sample(context.mask_table, flow + (points.centres(flow, 1) - 0.5))
+        return to_planes(warp(context.table, flow)), to_planes(mask)
+
+    back = -blur(scroll, 1.5)
+    (front, alpha), (behind, hole) = layer(upsample(flow, FINE)), layer(upsample(back, CELL))
+    hidden = points.sample(context.ground, (upsample(back, CELL // FINE) + points.centres(flow, FINE)) / FINE - 0.5)
+    background, alpha = behind + hole * (ops.stop_gradient(_enlarged(hidden)) - behind), alpha * _enlarged(cover)
+    return background + alpha * (front - background), background, (1 - alpha) * hole
+
+
+def _recalled(context: Encoded, background: Tensor, query: Tensor, age: Tensor) -> Tensor:
+    """Attention at each position over the context frames, by their content and age, and over the background."""
     leads, height, width = query.shape[1:4]
     count = context.keys.shape[-2]
     by_content, by_time, inpainted = ops.split(query, [KEY - 1, query.shape[-1] - 1], axis=-1)
@@ -143,7 +155,7 @@ def _recalled(context: Encoded, query: Tensor, age: Tensor) -> Tensor:
     logits = ops.reshape(logits, (-1, leads, height, width, count)) + context.keys[..., 0] - float(np.log(count))
     logits += sum(by_content[..., part, None] * context.keys[..., part + 1] for part in range(KEY - 1))
     weights = ops.split(_enlarged(ops.softmax(ops.concatenate([logits, inpainted], axis=-1))), count + 1, axis=2)
-    frames = ops.unstack(ops.stop_gradient(context.frames), axis=2)
+    frames = [*ops.unstack(ops.stop_gradient(context.frames), axis=2), ops.stop_gradient(background)]
     return sum(weight * frame for weight, frame in zip(weights, frames, strict=True))
 
 

@@ -1,0 +1,41 @@
+"""A virtual camera: it frames a part of the footage, and sometimes pans, zooms, rolls or shakes."""
+
+import cv2
+import numpy as np
+
+from foreframe.data.clips import framing
+from foreframe.data.mixture.paths import log_uniform, wandering
+
+_MOVING_SHARE, _CANDIDATES = 0.3, 4
+
+
+def filmed(frames: np.ndarray, random: np.random.Generator, size: framing.Size, *, context: int) -> np.ndarray:
+    """uint8 [T,H,W,3] -> [T,*size,3]. Only the `context` decides where it looks, lest the framing foretell motion."""
+    length, *whole = frames.shape[:3]
+    rows = round(whole[0] * min(1.0, random.uniform(0.45, 1.25)))
+    columns = min(whole[1], round(rows * size[1] / size[0] * max(1.0, random.uniform(0.5, 1.8))))
+    windows = [framing.window(frames.shape[1:3], (rows, columns), tuple(random.random(2))) for _ in range(_CANDIDATES)]
+    change = cv2.absdiff(frames[context - 1], frames[max(context - 3, 0)])
+    window = max(windows, key=lambda one: sum(cv2.sumElems(change[one])))
+    if random.random() > _MOVING_SHARE:
+        return framing.resize(frames[:, *window], size).copy()
+
+    pixel, half = rows / size[0], complex(columns - 1, rows - 1) / 2
+    pan = pixel * log_uniform(random, 0.03, 2.5) * wandering(random, length, 2, memory=log_uniform(random, 4, 100))
+    pan += pixel * log_uniform(random, 0.01, 0.4) * (random.random() < 0.4) * wandering(random, length, 2, memory=1.5)
+    rates = log_uniform(random, 5e-4, 0.02) * (random.random(2) < (0.4, 0.15))
+    zoom_and_roll = rates * wandering(random, length, 2, memory=log_uniform(random, 5, 100))
+    # As complex numbers, a pixel z of the result is read at turn * z + shift.
+    turns = np.exp((zoom_and_roll - zoom_and_roll[context - 1]) @ [1, 1j])
+    shifts = complex(window[1].start, window[0].start) + half + (pan - pan[context - 1]) @ [1, 1j] - turns * half
+    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    moved = [
+        cv2.warpAffine(frame, affine(turn, shift), (columns, rows), flags=flags, borderMode=cv2.BORDER_REFLECT)
+        for frame, turn, shift in zip(frames, turns, shifts, strict=True)
+    ]
+    return framing.resize(np.stack(moved), size)
+
+
+def affine(turn: complex, shift: complex) -> np.ndarray:
+    """OpenCV's matrix for z -> turn * z + shift, where z is column + row * 1j."""
+    return np.array([[turn.real, -turn.imag, shift.real], [turn.imag, turn.real, shift.imag]])

@@ -1,0 +1,39 @@
+"""Changes of orientation, colour, exposure and noise, as between one camera and another."""
+
+import cv2
+import numpy as np
+
+from foreframe.data.mixture.paths import log_uniform, wandering
+
+
+def varied(frames: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """uint8 [T,H,W,3] -> the same."""
+    if random.random() < 0.5:
+        frames = frames[:, :, ::-1]
+    if random.random() < 0.2:
+        frames = np.rot90(frames, int(random.integers(1, 4)) if frames.shape[1] == frames.shape[2] else 2, (1, 2))
+    shape = frames.shape
+    rows = np.ascontiguousarray(frames).reshape(-1, *shape[2:])
+    if random.random() < 0.5:
+        levels = np.linspace(0, 1, 256) ** log_uniform(random, 0.6, 1.7)
+        low, high = random.uniform(-0.2, 0.35), random.uniform(0.65, 1.2)
+        levels = low + (high - low) * (1 - levels if random.random() < 0.15 else levels)
+        rows = cv2.LUT(rows, (255 * levels.clip(0, 1)).round().astype("uint8"))
+    if random.random() < 0.3:
+        rows = cv2.transform(rows, np.eye(3)[random.permutation(3)] * random.uniform(0.8, 1.2, 3))
+    if random.random() < 0.15:
+        exposure = 1 + log_uniform(random, 5e-4, 0.01) * wandering(
+            random, shape[0], 1, memory=log_uniform(random, 0.5, 20)
+        )
+        rows = np.vstack(
+            [
+                cv2.convertScaleAbs(frame, alpha=gain)
+                for frame, gain in zip(rows.reshape(shape), exposure[:, 0], strict=True)
+            ]
+        )
+    if random.random() < 0.25:
+        rows = cv2.cvtColor(rows, cv2.COLOR_RGB2GRAY)[..., None]
+    if random.random() < 0.35:
+        noise = log_uniform(random, 0.4, 5) * random.standard_normal((*rows.shape[:2], 1), "float32")
+        rows = (rows + np.rint(noise)).clip(0, 255).astype("uint8")
+    return np.broadcast_to(rows, (*rows.shape[:2], 3)).reshape(shape).copy()

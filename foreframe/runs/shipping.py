@@ -1,0 +1,41 @@
+"""Makes the pretrained weights that ship in the package from a run: python -m foreframe.runs.shipping RUN"""
+
+import dataclasses
+import sys
+from pathlib import Path
+
+import numpy as np
+
+from foreframe.config.pretrained import FOLDER, NETWORK
+from foreframe.data.splits.history import History
+from foreframe.runs.checkpoints import Checkpoints
+from foreframe.runs.folder import Config
+from foreframe.runs.history import read_history
+from foreframe.utils.errors import UserError
+
+
+def ship(run: Path, folder: Path = FOLDER) -> None:
+    """Writes a small run folder: the latest generator in float16, its settings without paths, and its history."""
+    config, checkpoint = Config.read(run), Checkpoints(run).pick("latest")
+    if any(config.settings.flat()[name] != value for name, value in NETWORK.items()):
+        raise UserError(f"{run} is not of the network that fine-tuning builds, {NETWORK}.")
+    settings = config.settings.override(dict.fromkeys(["data", "dataset", "cache_dir", "init_from"]))
+    dataclasses.replace(config, settings=settings, flags=[], grid={}, replans=[]).write(folder)
+    weights = {name: array.astype("float16") for name, array in checkpoint.arrays("generator/").items()}
+    Checkpoints(folder).save_best(weights, step=checkpoint.step, error=checkpoint.best_error)
+    _by_files_alone(read_history(run)).write(folder / "splits.npz")
+
+
+def _by_files_alone(history: History) -> History:
+    """It still recognises copies of the files. The signatures of their frames would be larger than the weights."""
+    thinned = []
+    for one in history.data_sets():
+        frames, values = np.zeros(0, "int64"), one.signatures.values[:0]
+        thinned.append(one._replace(signatures=dataclasses.replace(one.signatures, frames=frames, values=values)))
+    return History(None, tuple(thinned), history.complete)
+
+
+if __name__ == "__main__":
+    if len(sys.argv) != 2:
+        sys.exit(__doc__)
+    ship(Path(sys.argv[1]))

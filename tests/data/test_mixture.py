@@ -1,0 +1,76 @@
+"""The clips to pre-train on."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import foreframe
+from foreframe.data.mixture import bodies, camera, currents
+from foreframe.data.mixture.footage import Footage
+from tests.making import noise, video
+
+
+@pytest.fixture
+def footage(cli):
+    """A folder of 16 videos and one of a single video. Each is a still texture of its own."""
+    for number, folder in enumerate(["many"] * 16 + ["one"]):
+        Path("footage", folder).mkdir(parents=True, exist_ok=True)
+        picture = noise(1, 9, 16, 3, seed=number).repeat(4, 1).repeat(4, 2)
+        video(Path("footage", folder, f"{number}.avi"), picture.repeat(12, 0))
+    return {"context": 4, "horizon": 2, "height": 24, "width": 32}
+
+
+def test_clips_depend_on_their_position_alone_and_are_varied(footage):
+    source = foreframe.read("footage", dataset="mixture", **footage)
+
+    clips = source.training_clips(range(120), seed=1).frames
+
+    assert clips.shape == (120, 6, 24, 32, 3)
+    np.testing.assert_array_equal(source.training_clips([77, 3], seed=1).frames, clips[[77, 3]])
+    assert len({clip.tobytes() for clip in clips}) == 120
+    moving, grey = np.abs(clips[:, -1] - clips[:, 3]).max((1, 2, 3)) > 0.2, np.ptp(clips, axis=-1).max((1, 2, 3)) == 0
+    shortened = (clips[:, 0] == clips[:, 1]).all((1, 2, 3))[moving]
+    assert all(0.15 < share.mean() < 0.7 for share in (moving, grey, shortened))
+
+
+def test_a_run_remembers_the_footage_and_refuses_footage_without_a_clip(footage):
+    (remembered,) = foreframe.read("footage", dataset="mixture", **footage).division.history.data_sets()
+
+    assert remembered.signatures.lengths.tolist() == [12] * 17
+    with pytest.raises(foreframe.UserError, match="no shot of 24 frames"):
+        foreframe.read("footage", dataset="mixture", **footage | {"horizon": 20})
+
+
+def test_a_folder_of_sixteen_times_the_frames_is_drawn_twice_as_often(footage):
+    source, random = foreframe.read("footage", held_out=0, **footage), np.random.default_rng(0)
+    pool, lone = (
+        Footage(source, source.segments, "train", frames=6),
+        source.dataset.parts[-1].read(0, np.arange(1)).frames,
+    )
+
+    share = np.mean([np.array_equal(pool.picture(random), lone[0]) for _ in range(600)])
+
+    assert share == pytest.approx(1 / 3, abs=0.06)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_the_framing_does_not_depend_on_the_future(seed):
+    frames = noise(6, 36, 64, 3)
+    other = np.concatenate([frames[:4], noise(2, 36, 64, 3, seed=1) * (np.arange(64) < 9)[:, None]])
+
+    first, second = (camera.filmed(one, np.random.default_rng(seed), (16, 16), context=4) for one in (frames, other))
+
+    np.testing.assert_array_equal(first[:4], second[:4])
+
+
+@pytest.mark.parametrize("size", [(8, 8), (16, 40)])
+def test_generated_scenes_move_at_any_size(size):
+    picture, randoms = noise(20, 30, 3), [np.random.default_rng(seed) for seed in range(10)]
+
+    flowing = np.stack([currents.advected(picture, random, size, 5) for random in randoms])
+    jointed = np.stack([bodies.laid_over(np.full((5, *size, 3), 99, "uint8"), picture, random) for random in randoms])
+
+    for scenes in (flowing, jointed):
+        assert scenes.shape == (10, 5, *size, 3)
+        assert (scenes[:, 0] != scenes[:, -1]).any((1, 2, 3)).mean() > 0.7
