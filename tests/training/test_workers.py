@@ -106,7 +106,7 @@ def test_gpus_on_several_nodes_use_nccl_unless_told_otherwise(monkeypatch, gpus,
 
 
 def test_slurms_variables_describe_the_cluster(monkeypatch):
-    step = {"NUM_TASKS": "3", "NODELIST": "node[08-09]", "TASKS_PER_NODE": "2,1"}
+    step = {"NUM_TASKS": "3", "NODELIST": "node[9-10]", "TASKS_PER_NODE": "2,1"}
     for name, value in {
         **{f"STEP_{key}": value for key, value in step.items()},
         "PROCID": "2",
@@ -115,7 +115,7 @@ def test_slurms_variables_describe_the_cluster(monkeypatch):
         monkeypatch.setenv(f"SLURM_{name}", value)
 
     assert workers.cluster() == {
-        "cluster": {"worker": ["node08:20016", "node08:20017", "node09:20016"]},
+        "cluster": {"worker": ["node9:20016", "node9:20017", "node10:20016"]},
         "task": {"type": "worker", "index": 2},
     }
 

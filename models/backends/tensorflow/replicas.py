@@ -112,4 +112,7 @@ def slurm_cluster(tasks: int, *, first_port: int) -> dict[str, Any]:
     resolver = tf.distribute.cluster_resolver.SlurmClusterResolver(
         port_base=first_port, gpus_per_node=tasks, gpus_per_task=1, auto_set_gpu=False
     )
-    return {"cluster": resolver.cluster_spec().as_dict(), "task": {"type": "worker", "index": resolver.task_id}}
+    # The resolver sorts the hosts as text, gpu10 before gpu9, but takes each task's rank from Slurm.
+    hosts = {host: place for place, host in enumerate(resolver._resolve_hostlist())}
+    workers = sorted(resolver.cluster_spec().job_tasks("worker"), key=lambda address: hosts[address.rpartition(":")[0]])
+    return {"cluster": {"worker": workers}, "task": {"type": "worker", "index": resolver.task_id}}
