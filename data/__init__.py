@@ -46,7 +46,7 @@ FORMATS = {
     ),
     "odim": Format(
         "fields.odim",
-        "include key missing",
+        "include key inputs missing",
         {"context": 3, "horizon": 3, "fit": "patch"},
         "a weather service, or OPERA",
     ),
@@ -69,9 +69,11 @@ FORMATS = {
     "flow": Format(
         "fields.flow",
     ),
-    "netcdf": Format("fields.netcdf", "include key level axes missing", {"fit": "patch"}),
+    "netcdf": Format("fields.netcdf", "include key inputs level axes missing", {"fit": "patch"}),
+    "grib": Format("fields.grib", "include key inputs level missing", {"fit": "patch"}),
+    "geotiff": Format("fields.geotiff", "include key inputs axes missing", {"fit": "patch"}),
     "videos": Format("video.videos", "include strip_width split_cuts axes level missing"),
     "mixture": Format("mixture.reader", "include strip_width split_cuts"),
-    "arrays": Format("arrays.arrays", f"{_ARRAYS} bounds"),
+    "arrays": Format("arrays.arrays", f"{_ARRAYS} bounds level"),
     "series": Format("tables.series", f"{_ARRAYS} columns time_column group_columns"),
 }

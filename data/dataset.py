@@ -14,6 +14,7 @@ from foreframe.data.options import MAX_CHANNELS, MAX_SOURCE_SIDE
 from foreframe.utils.errors import UserError
 
 if TYPE_CHECKING:
+    from foreframe.data.fields.grids import Grid
     from foreframe.data.splits.history import History
 
 SPLITS = ("train", "validation", "test")
@@ -56,6 +57,7 @@ class Part:
     zone: str | None = None  # The time zone of the dates, such as +05:30. If it is known, `clock` is in UTC.
     frame_files: Sequence[Path] = ()  # The file of each frame, if there is one; its name may hold a date.
     file: Path | None = None  # The source file, which may state a frame rate.
+    grid: "Grid | None" = None  # Where the cells of its maps lie.
 
     def newest(self) -> list[int]:
         """The sequences that a forecast can continue: of each recording with holes, only the last piece."""
@@ -86,7 +88,9 @@ class Dataset:
     ambiguities: list[str] = dataclasses.field(default_factory=list)
     # Files of the format's own kind that were left out, each with the flag that would read it, if the reader has one.
     unread: dict[Path, str] = dataclasses.field(default_factory=dict)
-    grid: dict[str, Any] = dataclasses.field(default_factory=dict)  # Units, calendar, coordinates and projection.
+    # As JSON: `units`, `meanings`, `calendar`, the first grid's `axes` and `projection`, and for --inputs the units of
+    # the `inputs` by name and the `cycles`.
+    grid: dict[str, Any] = dataclasses.field(default_factory=dict)
     made_from: "History | None" = None  # The files that generated clips are drawn from, and their splits.
 
     def require_unambiguous(self) -> None:

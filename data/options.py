@@ -46,6 +46,8 @@ class DataOptions(Options):
     held_out: float = option(
         0.1, "The share for validation, and again for testing, where the data names none.", low=0, high=0.3
     )
+    validation_from: str | None = option(None, "Validate on what is dated from this time on, such as 2021-07-04T16:00.")
+    test_from: str | None = option(None, "Test on what is dated from this time on.")
     log_scale: float = option(0.0, "Learn physical values as log(1 + x / this); 0 is linear.", low=0)
     cache_dir: str | None = option(
         None,
@@ -73,6 +75,9 @@ class DataOptions(Options):
     camera: str | None = option(None, "Which camera to read, where there are several.")
     include: str | None = option(None, "Read only the files that match this pattern, such as '*.jpg' or 'top/*'.")
     key: str | None = option(None, "Which array, variables, quantity or states to read, such as frames or u,v.")
+    inputs: str | None = option(
+        None, "Variables that are read but not predicted, such as orog,time_of_day,time_of_year."
+    )
     level: str | None = option(None, "Which level of a further dimension, such as 850 or depth=0.5,band=2.")
     axes: str | None = option(None, "Axis order of an array or TIFF, such as NTHWC, TNHW, NTD or NTPD.")
     bounds: str | None = option(None, "The walls around particles: low and high for each axis, such as 0,1,0,1.")

@@ -44,18 +44,24 @@ class Sequences:
     @functools.cached_property
     def dates(self) -> list[np.ndarray] | None:
         """The seconds since 1970 of each frame of each sequence, if they all have dates."""
-        if all(part.frame_files for part in self.dataset.parts):
-            named = (times_in_names(part.frame_files) for part in self.dataset.parts)
-            found = list(itertools.takewhile(lambda times: times is not None, named))
-            return found if len(found) == len(self.lengths) else None  # type: ignore[return-value]
-        if not all(part.clock for part in self.dataset.parts):
+        if not all(part.clock or part.frame_files for part in self.dataset.parts):
             return None
-        clocks = [part.clock(index) for part, index in self.members if part.clock]
-        if clocks[0].dtype.kind == "M":
-            return [(clock - np.datetime64(0, "s")) / np.timedelta64(1, "s") for clock in clocks]
-        return clocks if self.dataset.grid.get("calendar") else None
+        found = (seconds_on(self.dataset, part, index) for part, index in self.members)
+        dated = list(itertools.takewhile(lambda times: times is not None, found))
+        return dated if len(dated) == len(self.lengths) else None  # type: ignore[return-value]
 
     def name(self, part: int, sequence: int) -> str:
         """What messages call a sequence: its part's name, with its number if the part has several."""
         found = self.dataset.parts[part]
         return found.name if len(found.lengths) == 1 else f"{found.name} #{sequence}"
+
+
+def seconds_on(dataset: Dataset, part: Part, index: int) -> np.ndarray | None:
+    """The seconds since 1970 of each frame of a sequence, if it has dates."""
+    if part.frame_files and len(part.lengths) == 1:
+        return times_in_names(part.frame_files)
+    if not part.clock:
+        return None
+    if (clock := part.clock(index)).dtype.kind == "M":
+        return (clock - np.datetime64(0, "s")) / np.timedelta64(1, "s")
+    return clock if dataset.grid.get("calendar") else None

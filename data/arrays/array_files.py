@@ -9,7 +9,7 @@ import shutil
 import tokenize
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -50,12 +50,19 @@ class _Hdf5Array:
 
 
 class _ZarrArray:
-    def __init__(self, path: Path, array: Any) -> None:
-        self.path, self._array, self.shape, self.dtype = path, array, array.shape, array.dtype
+    def __init__(self, path: Path, array: Any, dimensions: Sequence[str] = (), depth: int = 0) -> None:
+        """A dimension named z is left out, and read at `depth`."""
+        self.path, self._array, self.dtype = path, array, array.dtype
+        self._depth = (list(dimensions).index("z"), depth) if "z" in dimensions else None
+        self.dimensions = [name for name in dimensions if name != "z"]
+        self.shape = tuple(side for axis, side in enumerate(array.shape) if not self._depth or axis != self._depth[0])
         self.attrs = {name: array.attrs[name] for name in encodings.STATED if name in array.attrs}
         self.rows_in_chunk = array.chunks[0] if array.chunks else 1
 
     def __getitem__(self, index: Any) -> np.ndarray:
+        if self._depth:
+            (axis, depth), index = self._depth, whole_index(index, len(self.shape))
+            index = (*index[:axis], depth, *index[axis:])
         try:
             return np.asarray(self._array[index])
         except (RuntimeError, ValueError, OSError):
@@ -75,8 +82,10 @@ def is_zarr(path: Path) -> bool:
 
 def open_arrays(path: Path, options: DataOptions) -> dict[str, Any]:
     """Each array under its key; an .npy file's has the key "". They offer `shape`, `dtype` and slicing."""
+    if options.level and not (path.is_dir() and is_ome(path)):
+        raise UserError(f"--level has no effect on {path}. Of arrays, it picks a plane of OME-Zarr.")
     if path.is_dir():
-        return _open_zarr(path)
+        return _open_zarr(path, options)
     if path.stat().st_size == 0:
         raise UserError(f"{path} is empty.")
     if path.suffix.lower() == ".npz":
@@ -140,7 +149,7 @@ def _open_hdf5(path: Path) -> dict[str, Any]:
     return arrays
 
 
-def _open_zarr(path: Path) -> dict[str, Any]:
+def _open_zarr(path: Path, options: DataOptions) -> dict[str, Any]:
     import zarr
 
     refuse_pickles(path)
@@ -149,7 +158,41 @@ def _open_zarr(path: Path) -> dict[str, Any]:
         members = {"": store} if isinstance(store, zarr.Array) else dict(store.members(max_depth=None))
     except (ValueError, KeyError, TypeError, OSError) as error:
         raise UserError(f"{path} is a damaged Zarr store, or uses a codec that is not installed ({error}).") from None
-    return {key: _ZarrArray(path, members[key]) for key in sorted(members) if isinstance(members[key], zarr.Array)}
+    arrays = {key: members[key] for key in sorted(members) if isinstance(members[key], zarr.Array)}
+    groups = {key: one for key, one in ({"": store} | members).items() if not re.search("(^|/)labels(/|$)", key)}
+    pyramids = {key: found for key, one in groups.items() if (found := _pyramid(dict(one.attrs)))}
+    # --key may name any level of a pyramid, or its labels, as a plain array.
+    if options.key or not pyramids:
+        return {key: _ZarrArray(path, array) for key, array in arrays.items()}
+    return dict(_finest_level(path, key, pyramid, arrays, options.level) for key, pyramid in pyramids.items())
+
+
+def is_ome(store: Path) -> bool:
+    """Whether a Zarr store is an OME image, or a plate or collection of them."""
+    attributes = _metadata(store / ".zattrs") or _metadata(store / "zarr.json").get("attributes", {})
+    return bool(set(attributes) & {"ome", "plate", "bioformats2raw.layout"}) or bool(_pyramid(attributes))
+
+
+def _pyramid(attributes: dict[str, Any]) -> Any:
+    scales = attributes.get("ome", attributes).get("multiscales")
+    return scales[0] if isinstance(scales, list) and scales and "datasets" in scales[0] else None
+
+
+def _finest_level(path: Path, group: str, pyramid: Any, arrays: dict[str, Any], level: str | None) -> tuple[str, Any]:
+    """The key and the array of the full resolution of an OME image, at one depth."""
+    try:
+        array = arrays[key := f"{group}/{pyramid['datasets'][0]['path']}".lstrip("/")]
+        names = [(axis if isinstance(axis, str) else axis["name"]).lower() for axis in pyramid.get("axes", "tczyx")]
+        depths = dict(zip(names, array.shape, strict=True)).get("z", 1)
+    except (KeyError, IndexError, TypeError, ValueError):
+        raise UserError(f"{path} is a damaged OME-Zarr store: it lacks the image that it lists.") from None
+    if "t" not in names:
+        raise UserError(
+            f"{path} has the axes {', '.join(names)}, and no time. Name its array with --key={key} and --axes."
+        )
+    if (depths > 1 or level) and not (level and level.isdecimal() and int(level) < depths):
+        raise UserError(f"{path} has {depths} levels along Z. Pick one with --level=0 to {depths - 1}.")
+    return key, _ZarrArray(path, array, names, int(level or 0))
 
 
 def refuse_pickles(store: Path) -> None:

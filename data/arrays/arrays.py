@@ -122,7 +122,7 @@ def _may_be_frames(stacks: list[Stack], options: DataOptions) -> list[str]:
 
 def _scan(options: DataOptions, stack: Stack) -> Scan:
     bounds = None if stack.bounds is None else digest(stack.bounds.tolist())
-    recipe = ["extent and digests", stack.name, stack.axes, bounds, options.missing, options.raw_values]
+    recipe = ["extent and digests", stack.name, stack.axes, bounds, options.missing, options.raw_values, options.level]
     return Scan(*cached_json(stack.files, recipe, stack.scan, options))
 
 

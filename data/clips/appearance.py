@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from foreframe.data.dataset import Part
+from foreframe.data.fields.grids import Grid
 from foreframe.data.video.decoding import VIDEO, timed_frames
 
 _MAX_ASPECT = 16  # A pixel that is stated to be longer than this comes from a damaged header.
@@ -29,19 +30,14 @@ class Appearance(NamedTuple):
 def appearance_of(part: Part, sequence: int, time: int) -> Appearance:
     """The appearance of a sequence, inferred from one of its frames."""
     excerpt = part.read(int(sequence), np.array([time]))
-    frames, axes = excerpt.frames, excerpt.coordinates or {}
-    full_scale = None
+    frames, full_scale = excerpt.frames, None
     # Colour video of 10 or 12 bits is decoded to the whole range of 16, so a dark one is meant to be dark.
     if frames.dtype == np.uint16 and not (frames.shape[-1] == 3 and _is_video(part.file)):
         full_scale = 65535
     elif frames.dtype.kind == "f" and (np.abs((255 * frames[np.isfinite(frames)] + 0.5) % 1 - 0.5) > 1e-3).any():
         full_scale = 1
-    return Appearance(_step(axes.get("lat", axes.get("y"))) > 0, _step(axes.get("lon", axes.get("x"))) < 0, full_scale)
-
-
-def _step(axis: np.ndarray | None) -> float:
-    """The median, since longitudes may jump by 360 degrees within a map."""
-    return 0.0 if axis is None or len(axis) < 2 else float(np.median(np.diff(np.asarray(axis, "float64"))))
+    grid = part.grid or Grid.of_coordinates(excerpt.coordinates or {}, frames.shape[1:3])
+    return Appearance(grid.rises(0), not grid.rises(1), full_scale)
 
 
 def _is_video(path: Path | None) -> bool:

@@ -45,6 +45,13 @@ def align(vectors: np.ndarray, times: np.ndarray, *, actions: bool) -> np.ndarra
     return np.concatenate([steps[:1], steps])
 
 
+def held(maps: np.ndarray, count: int, context: int) -> np.ndarray:
+    """Maps [T,H,W,D] whose first `count` channels stay as the context left them, since their future is not known."""
+    maps = maps.copy()
+    maps[context:, :, :, :count] = maps[context - 1, :, :, :count]
+    return maps
+
+
 def patch(
     read: Callable[[Window], Excerpt], whole: framing.Size, layout: Layout, random: np.random.Generator, *, name: str
 ) -> Excerpt:

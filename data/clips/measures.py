@@ -2,20 +2,21 @@
 
 import dataclasses
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from foreframe.data.clips import framing
 from foreframe.data.dataset import Dataset, Excerpt, Part
+from foreframe.data.fields.grids import METRES, Grid
 from foreframe.data.options import DataOptions
 from foreframe.data.times import dates, time_steps
 from foreframe.data.times.time_steps import FRAME_RATE, SECONDS
 from foreframe.data.video.decoding import frame_rate
 from foreframe.utils.clip import Layout
 
-_METRES = {"m": 1, "metre": 1, "meter": 1, "metres": 1, "meters": 1, "km": 1000, "kilometres": 1000, "kilometers": 1000}
+SAME = 1.03  # The ratio up to which two steps or spacings are the same.
 _SAMPLE_VALUES = 2**24
 
 
@@ -59,50 +60,31 @@ def step_of(dataset: Dataset, part: Part, index: int) -> Measure | None:
     return Measure(1 / float(rate), FRAME_RATE) if rate else None
 
 
-def spacing_of(dataset: Dataset, layout: Layout, fit: str) -> list[Measure] | None:
-    """The grid spacing along y and along x after resizing, if the data has coordinates."""
-    axes, where = list(dataset.grid.get("axes", {}).items()), dataset.grid.get("projection", {})
-    if len(axes) == 2 and all(len(axis["values"]) > 1 for _, axis in axes):
-        whole, found = [len(axis["values"]) for _, axis in axes], []
-        for name, axis in axes:
-            size, unit = float(np.median(np.abs(np.diff(axis["values"])))), axis["units"].lower()
-            if name in ("lat", "lon") or unit.startswith("degree"):
-                unit = "degrees"
-            found.append(Measure(size * _METRES[unit], "m") if unit in _METRES else Measure(size, unit))
-    elif {"xscale", "yscale", "xsize", "ysize"} <= where.keys():
-        whole, found = [where["ysize"], where["xsize"]], [Measure(where["yscale"], "m"), Measure(where["xscale"], "m")]
-    else:
+def spacing_of(grid: Grid | None, layout: Layout, fit: str) -> list[Measure] | None:
+    """The grid spacing along y and along x after resizing, if the grid has coordinates."""
+    if grid is None or len(grid.axes) < 2 or min(grid.size) < 2:
         return None
-    if fit != "patch":
-        size_seen = layout.height, layout.width
-        kept = [
-            len(range(n)[part])
-            for n, part in zip(whole, framing.kept((whole[0], whole[1]), size_seen, fit), strict=True)
-        ]
-        found = [Measure(one.size * n / seen, one.unit) for one, n, seen in zip(found, kept, size_seen, strict=True)]
+    found, size = [], (layout.height, layout.width)
+    for side, kept in enumerate(framing.kept(grid.size, size, fit)):
+        key, values = str(grid.key(side)), np.asarray(grid.values(side))
+        step = float(np.median(np.abs(np.diff(values)))) * (1 if fit == "patch" else len(values[kept]) / size[side])
+        unit = grid.axes[key]["units"].lower()
+        unit = "degrees" if key in ("lat", "lon") or unit.startswith("degree") else unit
+        found.append(Measure(step * METRES[unit], "m") if unit in METRES else Measure(step, unit))
     return found if all(0 < one.size < np.inf for one in found) else None
 
 
-def thinned(dataset: Dataset, rows: int, columns: int) -> Dataset:
-    """Subsamples the maps of a dataset, with a stride of `rows` along y and of `columns` along x."""
-    every = {"lat": rows, "y": rows, "lon": columns, "x": columns}
+def thinned(part: Part, rows: int, columns: int) -> Part:
+    """Subsamples the maps of a part, with a stride of `rows` along y and of `columns` along x."""
+    grid = part.grid and part.grid.thinned(rows, columns)
 
-    def reading(read: Callable[[int, np.ndarray], Excerpt]) -> Callable[[int, np.ndarray], Excerpt]:
-        def thin(index: int, times: np.ndarray) -> Excerpt:
-            whole = read(index, times)
-            coordinates = {name: axis[:: every.get(name, 1)] for name, axis in (whole.coordinates or {}).items()}
-            return whole._replace(frames=whole.frames[:, ::rows, ::columns], coordinates=coordinates)
+    def thin(index: int, times: np.ndarray) -> Excerpt:
+        whole = part.read(index, times)
+        frames, maps = (None if one is None else one[:, ::rows, ::columns] for one in (whole.frames, whole.maps))
+        coordinates = (whole.coordinates or {}) | (grid.coordinates() if grid else {})
+        return Excerpt(np.asarray(frames), whole.vectors, maps, coordinates)
 
-        return thin
-
-    axes = {
-        name: axis | {"values": axis["values"][:: every[name]]} for name, axis in dataset.grid.get("axes", {}).items()
-    }
-    where = dict(dataset.grid.get("projection", {}))
-    for side, count in (("y", rows), ("x", columns)) if "xscale" in where else ():
-        where |= {f"{side}scale": where[f"{side}scale"] * count, f"{side}size": -(-where[f"{side}size"] // count)}
-    parts = [dataclasses.replace(part, read=reading(part.read), window=None) for part in dataset.parts]
-    return dataclasses.replace(dataset, parts=parts, grid=dataset.grid | {"axes": axes, "projection": where})
+    return dataclasses.replace(part, read=thin, window=None, grid=grid)
 
 
 def sample(dataset: Dataset, sequences: int) -> list[Excerpt]:
@@ -124,15 +106,20 @@ def measured(dataset: Dataset, layout: Layout, options: DataOptions) -> dict[str
     """The statistics that a run stores beside the `grid` of its data.
 
     `steps` are the least and the greatest time between two frames of a clip, `step` the median, and `spacing` the
-    grid spacing. `ranges` has the least, median and greatest value of each channel, and `steady` says
+    grid spacing, with `other_spacings` and `any_direction` if its grids differ in those.
+    `ranges` has the least, median and greatest value of each channel, and `steady` says
     whether it is stationary, unlike a trend or a random walk. If `sampled`, the data may exceed the ranges.
     """
     facts: dict[str, Any] = {}
     if steps := [step for part, index in spread(dataset, 64) if (step := step_of(dataset, part, index))]:
         sizes = sorted(step.size * options.stride for step in steps if step.unit == steps[0].unit)
         facts |= {"step": sizes[len(sizes) // 2], "steps": [sizes[0], sizes[-1]], "step_unit": steps[0].unit}
-    if spacing := spacing_of(dataset, layout, options.fit):
-        facts["spacing"] = [list(one) for one in spacing]
+    grids = [part.grid for part in dataset.parts if part.grid]
+    if spacings := {tuple(spacing): None for grid in grids if (spacing := spacing_of(grid, layout, options.fit))}:
+        first, *others = ([list(one) for one in spacing] for spacing in spacings)
+        facts |= {"spacing": first} | ({"other_spacings": others} if others else {})
+    if len({(grid.rises(0), grid.rises(1)) for grid in grids}) > 1:
+        facts["any_direction"] = True
     physical, conditioned = layout.kind in ("series", "field"), bool(layout.conditioning_size)
     if physical or conditioned:
         excerpts = sample(dataset, 4 if dataset.parts[0].endless else 256 if physical else 32)

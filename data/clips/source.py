@@ -4,6 +4,7 @@ import collections
 import dataclasses
 import functools
 import itertools
+import math
 from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, NamedTuple
@@ -14,6 +15,7 @@ from foreframe.data.clips import assembly, framing
 from foreframe.data.clips.text import TextConditioning
 from foreframe.data.clips.windows import Windows, shuffled
 from foreframe.data.dataset import SPLITS, Dataset, Excerpt, Window, check_frame
+from foreframe.data.fields.grids import Grid
 from foreframe.data.files.cache import tidy
 from foreframe.data.files.inventory import Inventory
 from foreframe.data.files.progress import reporting
@@ -104,7 +106,7 @@ class Source(Sequences):
         if options.bounds:
             raise UserError("--bounds is for positions of particles, which --axes=NTPD reads.")
         height, width = framing.clip_size(options, self.native)
-        conditioned = options.conditioned or bool(options.conditioning or options.episode_values)
+        conditioned = options.conditioned or bool(options.conditioning or options.episode_values or options.inputs)
         if conditioned and first.vectors is None and first.maps is None:
             raise UserError(f"--conditioned needs actions or other conditioning, and {options.data} has none.")
         if max(height, width) > MAX_SIDE:
@@ -201,6 +203,24 @@ class Source(Sequences):
         """The windows with these numbers as a batch [B,T,H,W,C] in the data's units, without augmentation."""
         return self._batch(self._excerpt(*windows[number]) for number in numbers)
 
+    def maps(self, segment: np.void, frames: np.ndarray) -> np.ndarray:
+        """Any frames of a segment's sequence, as a clip would hold them: [T,H,W,C], with NaN where missing."""
+        part = self.dataset.parts[segment["part"]]
+        excerpt = part.read(int(segment["sequence"]), frames)
+        return assembly.conform(excerpt, self.layout, self.options, name=part.name).frames
+
+    def grid(self, segment: np.void) -> Grid | None:
+        """That of a segment's clips, if its format states one."""
+        grid = self.dataset.parts[segment["part"]].grid
+        return grid and grid.fitted((self.layout.height, self.layout.width), self.options.fit)
+
+    @property
+    def largest(self) -> int:
+        """The cells of the largest frame that a clip outside training has."""
+        if self.options.fit != "patch":
+            return self.layout.height * self.layout.width
+        return max(math.prod(part.grid.size if part.grid else self.native) for part in self.dataset.parts)
+
     def times(self, windows: Windows, number: int) -> list[str]:
         """The date and time of each frame of a window; none unless the data has maps with dates."""
         coordinates = self._excerpt(*windows[number]).coordinates if self.layout.kind == "field" else None
@@ -220,6 +240,8 @@ class Source(Sequences):
         where = int(segment["sequence"]) if sequence is None else sequence, times[padding:]
         excerpt = part.window(*where, window) if window and part.window else part.read(*where)
         excerpt = assembly.conform(excerpt, self.layout, self.options, name=part.name)
+        if excerpt.maps is not None and (inputs := len(self.dataset.grid.get("inputs", ()))):
+            excerpt = excerpt._replace(maps=assembly.held(excerpt.maps, inputs, self.layout.context - padding))
         if excerpt.vectors is not None:
             vectors = assembly.align(excerpt.vectors, times[padding:], actions=self.dataset.actions)
             excerpt = excerpt._replace(vectors=vectors)
@@ -254,7 +276,9 @@ class Source(Sequences):
             return read()
         random = np.random.default_rng([seed, position, 1])
         if options.fit == "patch" and part.window:
-            patch = assembly.patch(read, self.native, self.layout, random, name=part.name)
+            patch = assembly.patch(
+                read, part.grid.size if part.grid else self.native, self.layout, random, name=part.name
+            )
             return assembly.zoom_and_flip(patch, self.layout, options, random)
         return assembly.augment(read(), self.layout, options, random, name=part.name)
 

@@ -1,15 +1,18 @@
 """Reads KNMI rain radar: one HDF5 file for each frame, with the time in its name."""
 
 import collections
+import contextlib
 import datetime
 import functools
 import re
 from pathlib import Path
+from typing import Any
 
 import h5py
 import numpy as np
 
 from foreframe.data.dataset import Dataset, Part, check_frame
+from foreframe.data.fields.grids import Grid, mapping_of
 from foreframe.data.fields.map_sequences import CachedMaps, MapLocation, record_part
 from foreframe.data.files import progress
 from foreframe.data.files.survey import Survey
@@ -42,14 +45,14 @@ def read(options: DataOptions) -> Dataset:
         groups[split].append(path)
     parts = [_part(paths, split, options) for split, paths in groups.items()]
     with h5py.File(files[0]) as file:
-        units, projection = _units(file), _text(file, "geographic/map_projection", "projection_proj4_params", "")
+        units, meaning, grid = _units(file), _meaning(file), _grid(file)
     return Dataset(
         parts=parts,
         kind="field",
         masked=True,
         labels=[units],
         details=[f"Units: {units}"],
-        grid={"units": [units], "projection": {"proj4": projection}},
+        grid=grid.facts() | {"units": [units], "meanings": [meaning]},
     )
 
 
@@ -61,7 +64,32 @@ def _part(files: list[Path], split: str | None, options: DataOptions) -> Part:
         if one.shape != maps[0].shape:
             raise UserError(f"{path} is {one.shape[1:]}, but {files[0].name} is {maps[0].shape[1:]}.")
     places = [MapLocation(one, 0) for one in maps]
-    return record_part(split or "radar", [places], runs, times=stamps, axes={}, split=split, continuous=False)
+    with h5py.File(files[0]) as file:
+        grid = _grid(file)
+    return record_part(split or "radar", [places], runs, times=stamps, grid=grid, split=split, continuous=False)
+
+
+def _grid(file: h5py.File) -> Grid:
+    """The offsets count cells from the projection's origin to the map's outer corner. Cells are given in km."""
+    size, axes = file[_IMAGE].shape[:2], {}
+    for name, side, count in zip("yx", ("row", "column"), size, strict=True):
+        if spacing := 1000 * float(_text(file, "geographic", f"geo_pixel_size_{name}", 0)):
+            values = spacing * (float(_text(file, "geographic", f"geo_{side}_offset", 0)) + np.arange(count) + 0.5)
+            axes[name] = {"dimension": name, "units": "m", "values": values.tolist()}
+    definition = _text(file, "geographic/map_projection", "projection_proj4_params", "")
+    return Grid(size=size, axes=axes, projection=mapping_of(definition) if definition else {})
+
+
+def _meaning(file: h5py.File) -> dict[str, Any]:
+    """As `Variable.meaning`. An accumulation ends at the time in its file's name."""
+    if _units(file) != "mm":
+        return {}
+    found: dict[str, Any] = {"standard_name": "lwe_thickness_of_precipitation_amount", "method": "sum"}
+    with contextlib.suppress(ValueError):
+        texts = (_text(file, "overview", f"product_datetime_{end}", "") for end in ("start", "end"))
+        start, end = (datetime.datetime.strptime(text, "%d-%b-%Y;%H:%M:%S.%f") for text in texts)
+        found |= {"period": (end - start).total_seconds(), "after": 0.0} if end > start else {}
+    return found
 
 
 def _time(path: Path) -> datetime.datetime:
@@ -72,7 +100,8 @@ def _time(path: Path) -> datetime.datetime:
 
 
 def _text(file: h5py.File, group: str, name: str, default: object) -> str:
-    return str(np.ravel(getattr(file.get(group), "attrs", {}).get(name, default)).astype(str)[0]).strip()
+    value = np.ravel(getattr(file.get(group), "attrs", {}).get(name, default)).tolist()[0]
+    return (value.decode(errors="replace") if isinstance(value, bytes) else str(value)).strip()
 
 
 def _units(file: h5py.File) -> str:

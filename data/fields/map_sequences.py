@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from foreframe.data.dataset import WHOLE, Excerpt, Part, Window
+from foreframe.data.fields.grids import Grid
 from foreframe.data.files.cache import Entry
 from foreframe.data.options import DataOptions
 
@@ -66,17 +67,30 @@ def record_part(
     runs: Sequence[np.ndarray],
     *,
     times: np.ndarray,
-    axes: dict[str, np.ndarray],
+    grid: Grid,
     split: str | None,
     continuous: bool = True,
+    inputs: Sequence[Sequence[MapLocation]] = (),
+    dated: Callable[[np.ndarray, Window], np.ndarray] | None = None,
 ) -> Part:
-    """A `Part` with a sequence for each of `runs`, which index `times`. Each channel has a map for each time."""
+    """A `Part` with a sequence for each of `runs`, which index `times`. Each channel has a map for each time.
+
+    The excerpts' `maps` are the channels of `inputs`, and then those that `dated` makes of their times.
+    """
+    axes = grid.coordinates()
 
     def read_window(run: int, frames: np.ndarray, window: Window) -> Excerpt:
         numbers = runs[run][frames]
-        planes = [_read_maps([locations[number] for number in numbers.tolist()], window) for locations in channels]
-        stacked = planes[0][..., None] if len(planes) == 1 else np.stack(planes, axis=-1)
-        return Excerpt(stacked, coordinates={"time": times[numbers], **axes})
+        planes, maps = (
+            [_read_maps([locations[number] for number in numbers.tolist()], window)[..., None] for locations in group]
+            for group in (channels, inputs)
+        )
+        maps += [dated(times[numbers], window)] if dated else []
+        return Excerpt(
+            planes[0] if len(planes) == 1 else np.concatenate(planes, axis=-1),
+            maps=np.concatenate(maps, axis=-1, dtype="float32") if maps else None,
+            coordinates={"time": times[numbers], **axes},
+        )
 
     return Part(
         name,
@@ -88,6 +102,7 @@ def record_part(
         window=read_window,
         clock=lambda run: times[runs[run]],
         zone="UTC",
+        grid=grid,
     )
 
 

@@ -7,7 +7,7 @@ import time
 from collections.abc import Mapping
 from pathlib import Path
 
-from foreframe.data.files.survey import Survey, reader
+from foreframe.data.files.survey import Survey, files_read_by
 from foreframe.data.options import DataOptions
 from foreframe.utils.errors import DataLost
 from foreframe.utils.files import sampled_digest
@@ -23,8 +23,8 @@ class Inventory:
     def __init__(self, options: DataOptions) -> None:
         self._paths: dict[str, Path] = {}
         if options.data:
-            survey, pattern = Survey(options), getattr(reader(str(options.dataset)), "FILES", ".*")
-            files = survey.files if survey.path != survey.root else survey.matching(pattern)
+            survey = Survey(options)
+            files = survey.files if survey.path != survey.root else files_read_by(str(options.dataset), survey)
             self._paths = {survey.name(path): path for path in files if path not in survey.stores}
             for folder, _, names in (found for store in survey.stores for found in sorted(os.walk(store))):
                 self._paths |= {survey.name(Path(folder, name)): Path(folder, name) for name in sorted(names)}

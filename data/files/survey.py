@@ -124,6 +124,12 @@ def reader(dataset: str) -> ModuleType:
     return importlib.import_module(f"{entry.package or 'foreframe.data'}.{entry.module}")
 
 
+def files_read_by(dataset: str, survey: Survey) -> list[Path]:
+    """The files of a format: those that match its `FILES`, unless its reader finds them with `files(survey)`."""
+    module = reader(dataset)
+    return module.files(survey) if hasattr(module, "files") else survey.matching(getattr(module, "FILES", ".*"))
+
+
 def format_defaults(options: DataOptions) -> Mapping[str, Any]:
     """The settings that suit a recognised format better than the declared defaults do."""
     name = str(options.dataset)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from foreframe.data.arrays.array_files import ARRAY, MATLAB
 from foreframe.data.dataset import Dataset
-from foreframe.data.files.survey import SHARD, Survey, reader, recognise
+from foreframe.data.files.survey import SHARD, Survey, files_read_by, recognise
 from foreframe.data.options import DataOptions
 from foreframe.data.times.frame_names import FrameOrder, order_frames
 from foreframe.data.video.decoding import IMAGE, VIDEO
@@ -33,6 +33,7 @@ _KINDS = [
     _Kind(MATLAB, "MATLAB file", "--dataset=arrays --include='*.mat'"),
     _Kind(_TABLE, "table", "--dataset=series"),
     _Kind(r".*\.(nc[34]?|cdf|netcdf)", "NetCDF file", "--dataset=netcdf"),
+    _Kind(r".*\.p?gri?b[12]?", "GRIB file", "--dataset=grib"),
     _Kind(r".*\.flo", "flow file", "--dataset=flow"),
     _Kind(_DIGITS, "MNIST file", "--dataset=moving_mnist"),
     _Kind(SHARD, "TFRecord file", _OWN_FOLDER),
@@ -102,9 +103,7 @@ def _files_read(survey: Survey, format_name: str) -> list[Path]:
         return tables
     if format_name in ("series", "arrays"):
         return survey.matching(ARRAY) + survey.stores or survey.matching(MATLAB)
-    return survey.matching(getattr(reader(format_name), "FILES", ".*")) + (
-        survey.stores if format_name == "netcdf" else []
-    )
+    return files_read_by(format_name, survey)
 
 
 def _array_annotations(read: set[Path], survey: Survey, options: DataOptions) -> dict[Path, str]:

@@ -12,6 +12,9 @@ from foreframe.data.splits.history import Divided, History
 from foreframe.data.splits.segments import TEST, TRAIN, UNDECIDED, UNUSED, VALIDATION, frames_in, lengths_of, relabel
 from foreframe.data.splits.signatures import Signatures, signatures_of
 from foreframe.data.splits.timeline import Timeline, align
+from foreframe.data.times.moments import seconds_of
+from foreframe.data.times.time_steps import as_text
+from foreframe.utils.errors import UserError
 
 _HELD_OUT = (VALIDATION, TEST)
 _FEW_DATES = 40
@@ -49,8 +52,11 @@ def divide(sequences: Sequences, ancestors: History | None = None) -> Division:
     stated = _placed(sequences.stated, timeline)
     if only_validation := (stated["split"] == VALIDATION).all():
         notes.append("Warning: only validation files were found, so they are divided anew.")
-    if options.resplit or only_validation:
+    periods = _asked_periods(sequences)
+    if options.resplit or only_validation or periods:
         stated["split"][[not sequences.dataset.parts[part].endless for part in stated["part"].tolist()]] = UNDECIDED
+    for split, first, last in periods:
+        stated = relabel(stated, *holdout.frames_dated(sequences.dates or [], first, last), split, only=[UNDECIDED])
     inherited = _Recall(sequences, signatures, ancestors.data_sets())
 
     named = stated.copy()
@@ -80,6 +86,30 @@ def divide(sequences: Sequences, ancestors: History | None = None) -> Division:
         )
     own = Divided(signatures, table, holdout.periods_of(table, sequences.dates))
     return Division(table, ancestors._replace(own=own), notes, left_out, refusal)
+
+
+def _asked_periods(sequences: Sequences) -> list[tuple[int, float, float]]:
+    """The split, first date and last date of what --validation_from and --test_from hold out.
+
+    Without --test_from, the later half of the validation period is for testing.
+    """
+    options, dataset = sequences.options, sequences.dataset
+    if not (asked := {name: text for name in ("validation_from", "test_from") if (text := getattr(options, name))}):
+        return []
+    if not sequences.dates:
+        raise UserError(f"--{next(iter(asked))} needs dates, and {options.data or 'this data'} has none.")
+    moments, calendar = np.unique(np.concatenate(sequences.dates)), dataset.grid.get("calendar")
+    firsts = {}
+    for name, text in asked.items():
+        firsts[name] = moments.searchsorted(seconds_of(text, flag=name, calendar=calendar, zone=dataset.parts[0].zone))
+        if not 0 < firsts[name] < len(moments):
+            earliest, latest = as_text(moments[[0, -1]], calendar or "standard")
+            raise UserError(f"--{name}={text} must lie after the data's first date, {earliest}, and by {latest}.")
+    test = firsts.get("test_from") or (firsts["validation_from"] + len(moments) + 1) // 2
+    if (validation := firsts.get("validation_from", 0)) >= test:
+        raise UserError("--validation_from must be earlier than --test_from.")
+    spans = [(VALIDATION, validation, test)] * bool(validation) + [(TEST, test, len(moments))]
+    return [(split, moments[start], moments[stop - 1]) for split, start, stop in spans if stop > start]
 
 
 def _hold_out(

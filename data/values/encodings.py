@@ -19,16 +19,25 @@ def decoded(
     import xarray
 
     known = {name: np.ravel(attributes[name])[0] for name in _BY_XARRAY if name in attributes}
-    variable = xarray.Variable(("cell",), stored.ravel(), known)
+    # In float32, 10 times 0.01 is less than 0.1. So the packing is applied in float64, as the decimals that were meant.
+    packing = {name: np.float64(str(known[name])) for name in known.keys() & {"scale_factor", "add_offset"}}
+    variable = xarray.Variable(("cell",), stored.ravel(), known | packing)
     values = xarray.decode_cf(xarray.Dataset({"v": variable}))["v"].values.reshape(stored.shape)
+    if stored.dtype.kind in "iu" and packing.get("add_offset") and (scale := abs(packing.get("scale_factor", 1))):
+        values = values.round(7 - int(np.log10(scale)))  # What the offset cancels is exactly 0.
     further = [] if missing is None else [missing]
     unknown = _is_code(stored, [*np.ravel(attributes.get("missing_value", [])), _DEFAULT_FILL, *further])
     # xarray leaves the valid range alone. CF gives it in stored units, but some files give it as decoded floats.
     low, high = attributes.get("valid_range", (attributes.get("valid_min"), attributes.get("valid_max")))
+    is_unsigned = str(known.get("_Unsigned")).lower() == "true" and stored.dtype.kind == "i"
+    counts = stored.astype(stored.dtype.str.replace("i", "u")) if is_unsigned else stored
     for limit, beyond in ((low, np.less), (high, np.greater)):
-        if limit is not None and "_Unsigned" not in known:
+        if limit is not None:
             limit = np.ravel(limit)[0]
-            unknown |= beyond(values if limit.dtype.kind == "f" and stored.dtype.kind != "f" else stored, limit)
+            if limit.dtype.kind == "f" and stored.dtype.kind != "f":
+                unknown |= beyond(values.astype(limit.dtype), limit)
+            else:
+                unknown |= beyond(counts, limit.astype(counts.dtype) if is_unsigned else limit)
     return without(np.where(unknown, np.nan, values), further, dtype)
 
 

@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import math
+import re
 import struct
 import threading
 from collections.abc import Iterator
@@ -67,6 +68,18 @@ def holds_measurements(path: Path) -> bool:
         page = file.pages.first
         # ImageJ saves the look-up table of its display as a palette.
         return page.bitspersample > 1 and (page.photometric in (_GREY, _RGB) or file.is_imagej)
+
+
+def is_map(path: Path) -> bool:
+    """Whether it is one page of measurements that states their place on the earth, or their scale."""
+    if not holds_measurements(path):
+        return False
+    with _opened(path) as file:
+        page, notes = file.pages.first, str(file.pages.first.tags.valueof("GDAL_METADATA", ""))
+        if len(file.series[0].pages) > 1 or len(_series(file, path)) > 1:
+            return False
+        is_photograph = page.photometric == _RGB and page.bitspersample == 8
+        return not is_photograph and (page.is_geotiff or bool(re.search(r'role="(scale|offset)"|\bGain\b', notes)))
 
 
 def read_header(path: Path, options: DataOptions) -> TiffHeader:

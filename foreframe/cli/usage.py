@@ -19,7 +19,7 @@ SUMMARIES = {
     "plan": "Find the actions that bring a conditioned --run from --input to --goal.",
     "score": "Score anyone's forecasts in --input against --truth.",
     "inspect": "Say what --data holds, and save a contact sheet.",
-    "compare": "Put runs side by side in a page, a table or a figure: compare RUN RUN...",
+    "compare": "Put runs or NetCDF forecasts side by side in a page, a table or a figure: compare RUN RUN...",
     "export": "Write --run as a SavedModel.",
 }
 _CLIPS = "data context horizon stride height width channels fit include key axes columns conditioned"
@@ -30,12 +30,12 @@ MAIN_FLAGS = {
     "inspect": f"{_CLIPS} dataset output value_range missing level camera time_column group_columns held_out labels",
     "evaluate": "run checkpoint data output split samples horizon stride passes max_clips thresholds scales features "
     "lpips i3d seed batch_size backend",
-    "predict": "run checkpoint input output start horizon stride samples mean passes quantiles thresholds plain "
-    "with_context with_truth fps label text conditioning axes seed batch_size backend",
+    "predict": "run checkpoint input output start every horizon stride samples mean passes quantiles thresholds "
+    "plain with_context with_truth fps label text conditioning axes seed batch_size backend",
     "plan": "run checkpoint input goal output start horizon candidates rounds samples conditioning label text seed "
     "backend",
-    "compare": "checkpoint data output formats split samples horizon max_clips thresholds scales features lpips i3d "
-    "seed batch_size backend",
+    "compare": "checkpoint data truth output formats split samples horizon max_clips thresholds scales features "
+    "lpips i3d seed batch_size backend",
 }
 _NEW_RUN = "Values are those of a new run on video given by --data. `--preset=NAME --help` shows a preset's."
 _STORED_RUN = "A flag that has no value here follows the run."

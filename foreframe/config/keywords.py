@@ -14,6 +14,7 @@ from foreframe.utils.errors import UserError
 
 Data = str | os.PathLike[str] | ArrayLike  # A file or folder, or an array.
 _MAY_BE_ARRAYS = ("data", "conditioning", "input", "goal")
+_NUMBERS_OR_DATES = ("checkpoint", "start", "validation_from", "test_from")  # Text on the command line.
 
 
 def as_request(job: str, keywords: Mapping[str, Any], runs: Iterable[str | os.PathLike[str]] = ()) -> Request:
@@ -30,7 +31,7 @@ def as_request(job: str, keywords: Mapping[str, Any], runs: Iterable[str | os.Pa
 def as_flags(keywords: Mapping[str, Any]) -> dict[str, Any]:
     """Values as the command line would give them. None leaves a flag unset."""
     flags = {name: _as_flag(value) for name, value in keywords.items() if value is not None}
-    return flags | ({"checkpoint": str(flags["checkpoint"])} if "checkpoint" in flags else {})
+    return flags | {name: str(keywords[name]) for name in _NUMBERS_OR_DATES if name in flags}
 
 
 def _as_flag(value: Any) -> Any:

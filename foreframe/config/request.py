@@ -32,7 +32,7 @@ JOB_DEFAULTS: dict[str, dict[str, Any]] = {
 }
 # These may repeat the flags that their run was trained with; `Trained` checks that they do.
 _TAKE_TRAINING_FLAGS = ("evaluate", "predict", "plan", "export")
-_INPUT_FLAGS = ("data", "conditioning", "captions", "input", "goal", "truth", "past", "features", "lpips")
+_INPUT_FLAGS = ("data", "conditioning", "captions", "input", "goal", "truth", "past", "features", "lpips", "coastlines")
 
 
 def declared_groups(flags: Flags) -> list[type[Options]]:

@@ -98,9 +98,13 @@ class UseOptions(Options):
     output: str | None = option(None, "Where to write the result.", jobs=[*_USING, "inspect", "score"], path=True)
     start: str | None = option(
         None,
-        "Continue after this many frames (30), seconds (1.2s), or frames before the end (-10).",
+        "Continue after this many frames (30), seconds (1.2s), frames before the end (-10), or the frame of a date. "
+        "DATE..DATE makes a hindcast.",
         jobs=["predict", "plan"],
     )
+    every: int | None = option(None, "Frames between the forecasts of a hindcast; unset, 1.", low=1, jobs=["predict"])
+    variables: str | None = option(None, "The variables that a map shows; unset, the first six.", jobs=["predict"])
+    coastlines: str | None = option(None, "A GeoJSON file of lines to draw on a map.", jobs=["predict"], path=True)
     any_range: bool = option(False, "Take input whose values lie far outside those of training.", jobs=_SAMPLING)
     any_spacing: bool = option(False, "Take maps as they are, whatever their grid spacing.", jobs=_SAMPLING)
     plain: bool = option(False, "Write the frames alone, at the input's size and frame rate.", jobs=["predict"])
@@ -118,7 +122,12 @@ class UseOptions(Options):
     )
     candidates: int = option(64, "Action sequences to try in each round.", low=4, high=100_000, jobs=["plan"])
     rounds: int = option(5, "Search iterations, each around the last one's best.", low=1, high=1000, jobs=["plan"])
-    truth: str | None = option(None, "An .npy file [N,T,H,W,C] of what happened.", jobs=["score"], path=True)
+    truth: str | None = option(
+        None,
+        "What happened: an .npy file [N,T,H,W,C], or for NetCDF forecasts the archive of maps.",
+        jobs=["score", "compare"],
+        path=True,
+    )
     past: str | None = option(None, "An .npy file of the contexts, for the baselines.", jobs=["score"], path=True)
     data_range: float | None = option(None, "For PSNR and SSIM; unset, the truth's.", above=0, jobs=["score"])
     samples: int | None = option(None, "Futures for each clip.", low=1, high=1000, jobs=_SAMPLING)
@@ -165,7 +174,8 @@ GROUPS = (RunOptions, LaunchOptions, DataOptions, ModelOptions, LossOptions, Opt
 FIELDS = {field.name: field for group in GROUPS for field in dataclasses.fields(group)}
 FORMAT_FLAGS = {name for entry in FORMATS.values() for name in entry.flags.split()}
 # Flags that say how to read files, as against those that a trained network depends on.
-READER_FLAGS = FORMAT_FLAGS - {"conditioned", "action_clip"} | {"dataset", "cache_dir", "cache_gb"}
+READER_FLAGS = FORMAT_FLAGS - {"conditioned", "action_clip", "inputs"} | {"dataset", "cache_dir", "cache_gb"}
+_OF_AN_ARCHIVE = {"dataset", "include", "key", "level", "missing", "cache_dir", "cache_gb"}  # For --truth of score.
 RESERVED_NAMES = {"format_version", "versions", "facts"}  # The keys of config.json that are not settings.
 # These leave the course of training alone.
 MAY_CHANGE = {name for name, field in FIELDS.items() if field.metadata["free"]}
@@ -175,7 +185,7 @@ def flags_of(job: str) -> set[str]:
     """The flags that act on a job."""
     whole_groups = {name for group in GROUPS if job in group.JOBS for name in group.names()}
     single = {name for name, field in FIELDS.items() if job in field.metadata["jobs"]}
-    return whole_groups | single | (READER_FLAGS if job in _SAMPLING else set())
+    return whole_groups | single | (READER_FLAGS if job in _SAMPLING else _OF_AN_ARCHIVE if job == "score" else set())
 
 
 @dataclasses.dataclass(frozen=True)

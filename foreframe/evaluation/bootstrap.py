@@ -60,18 +60,18 @@ def ratio_values(sums: np.ndarray, name: str) -> np.ndarray:
     """The score `name` from its sums [...,2,T] -> [...,1+T]: overall and by lead, and NaN where undefined."""
     numerator, denominator = np.moveaxis(np.concatenate([sums.sum(axis=-1, keepdims=True), sums], axis=-1), -2, 0)
     values = np.divide(numerator, denominator, out=np.full_like(numerator, np.nan), where=denominator > 0)
-    return np.sqrt(values) if name == "spread_skill" else values
+    return np.sqrt(values) if name in ("spread_skill", "rmse") else values
 
 
 def summaries(resampled: Resampled) -> dict[str, dict[str, dict[str, Any]]]:
     """`summarise` of every score of every forecast."""
-    return {row: {name: summarise(draws) for name, draws in scores.items()} for row, scores in resampled.items()}
+    return {row: {name: summarise(draws, name) for name, draws in scores.items()} for row, scores in resampled.items()}
 
 
-def summarise(draws: Draws) -> dict[str, Any]:
+def summarise(draws: Draws, name: str = "") -> dict[str, Any]:
     """A score's value and 95% interval, overall and by lead time. If it is never negative, neither is the interval."""
     low, high = _interval(draws)
-    low = np.where((draws.values < 0).any(axis=0), low, np.maximum(low, 0))
+    low = np.where((draws.values < 0).any(axis=0) | (name == "bias"), low, np.maximum(low, 0))
     overall, *leads = (_json_values(row) for row in np.stack([draws.values[0], low, high], axis=1))
     return {
         "value": overall[0],

@@ -9,6 +9,7 @@ import numpy as np
 
 from foreframe.config.settings import MAY_CHANGE
 from foreframe.evaluation.bootstrap import Draws, difference, summarise
+from foreframe.evaluation.score_names import OF_FIELDS
 from foreframe.evaluation.scoring import Result
 from foreframe.evaluation.verdicts import BASELINES, crps_of
 from foreframe.inference.trained import Trained
@@ -63,14 +64,15 @@ def _of_model(result: Result) -> Values:
     known = {name: value for name, value in distances.items() if name != "clips" and value is not None}
     whole = {name: Draws(np.array([[value]]), 1) for name, value in known.items()}
     single = resampled["sample_mean"]
-    return {"crps": single["mae_pixel"]} | single | resampled.get("ensemble", {}) | whole
+    of_mean = {name: draws for name, draws in resampled.get("ensemble_mean", {}).items() if name in OF_FIELDS}
+    return {"crps": single["mae_pixel"]} | single | of_mean | resampled.get("ensemble", {}) | whole
 
 
 def _cell(name: str, members: Sequence[Values], first: Sequence[Values] | None) -> dict[str, Any]:
     def mean(group: Sequence[Values]) -> Draws:
         return Draws(np.mean([one[name].values for one in group], axis=0), min(one[name].units for one in group))
 
-    cell = summarise(mean(members))
+    cell = summarise(mean(members), name)
     if len(members) > 1 and cell["value"] is not None:
         cell["deviation"] = float(np.std([one[name].values[0, 0] for one in members], ddof=1))
     if first:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from foreframe.evaluation.metrics import reaches
+from foreframe.utils.thresholds import reaches
 
 
 def rank_counts(samples: np.ndarray, truth: np.ndarray) -> np.ndarray:

@@ -10,10 +10,13 @@ import cv2
 import numpy as np
 from scipy.ndimage import uniform_filter
 
+from foreframe.utils.thresholds import reaches
+
 WINDOW = 7
 MOST_DECIBELS = 100
 _CELLS = (-3, -2, -1)
-_LOWER_IS_BEST, _HIGHER_IS_BEST = ("mse", "mse_pixel", "mae", "mae_pixel", "lpips"), ("psnr", "ssim", "ssim_openstl")
+_LOWER_IS_BEST = ("mse", "mse_pixel", "rmse", "mae", "mae_pixel", "lpips")
+_HIGHER_IS_BEST = ("psnr", "ssim", "ssim_openstl")
 
 
 def _ratio(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
@@ -26,13 +29,6 @@ def fair_crps(samples: np.ndarray, truth: np.ndarray) -> np.ndarray:
     # In sorted order, the sum of |x_i - x_j| over pairs is a weighted sum of the samples.
     pairs = np.tensordot(2.0 * np.arange(count) - count + 1, np.sort(samples, axis=0), 1)
     return sum(np.abs(sample - truth, dtype="float64") for sample in samples) / count - pairs / (count * (count - 1))
-
-
-def reaches(values: np.ndarray, threshold: float) -> np.ndarray:
-    """Where the values are at or above it. Both are rounded alike, so that 0.1 reaches 0.1 in any precision."""
-    if values.dtype == np.float64 and abs(threshold) > 2**20:  # Large readings, whose changes float32 would lose.
-        return values >= threshold
-    return values.astype("float32", copy=False) >= np.float32(threshold)
 
 
 class Truth:
@@ -49,17 +45,22 @@ class Truth:
         lpips: Callable[[np.ndarray], np.ndarray] | None = None,
         on_grid: bool = True,
         variables: int = 1,
+        physical: bool = False,
+        area: np.ndarray | None = None,
+        climatology: np.ndarray | None = None,
     ) -> None:
         """`scales` are the neighbourhoods of the fractions skill score. `lpips` gives a forecast's distances [T].
 
         Sharpness needs frames `on_grid`. With several `variables`, the frames come from `variables.along_time`,
-        and `data_range` is [T].
+        and `data_range` is [T]. Maps of `physical` values also get the RMSE and the bias, and with a `climatology`
+        [T,H,W,C] the anomaly correlation. The cells' relative `area` [H,1,1] weights every sum over cells.
         """
         self._has_edges = on_grid and max(frames.shape[1:3]) > 1
         self._scales, self._lpips = scales if min(frames.shape[1:3]) > 1 else (), lpips
         self.valid = np.isfinite(frames)
         self._raw, self.frames = frames, np.where(self.valid, frames, 0).astype("float64")
-        self.counts = self.valid.sum(axis=_CELLS)
+        self._area, self._physical, self._climatology = area, physical, climatology
+        self.counts = self._sum(self.valid)
         self._range, self._thresholds, self._variables = data_range, thresholds, variables
         self._ssim_ranges: dict[str, float | np.ndarray] = {}
         if min(frames.shape[1:3]) >= WINDOW:
@@ -71,13 +72,17 @@ class Truth:
             self._variance = _local_mean(self.frames**2) - self._mean**2
         self._truth_energy = self._neighbour_energy(self.frames)
 
+    def _sum(self, cells: np.ndarray) -> np.ndarray:
+        """[T,H,W,C] -> [T]. The cells that are not scored must be 0."""
+        return (cells if self._area is None else cells * self._area).sum(axis=_CELLS)
+
     def score(self, forecast: np.ndarray) -> dict[str, np.ndarray]:
         """[2,T] for each score of one forecast [T,H,W,C]."""
         masked = np.where(self.valid, forecast, 0).astype("float64")
         error = masked - self.frames
         cells, scored = forecast[0].size, self.counts > 0
-        squares, distances = np.square(error).sum(axis=_CELLS), np.abs(error).sum(axis=_CELLS)
-        relative = squares / np.maximum(self.counts, 1) / self._range**2
+        squares, distances = self._sum(np.square(error)), self._sum(np.abs(error))
+        relative = squares / np.where(scored, self.counts, 1) / self._range**2
         scores = {
             "mse": _ratio(squares * cells, self.counts),
             "mse_pixel": _ratio(squares, self.counts),
@@ -85,6 +90,10 @@ class Truth:
             "mae_pixel": _ratio(distances, self.counts),
             "psnr": _ratio(-10 * np.log10(np.maximum(relative, 10 ** (-MOST_DECIBELS / 10))) * scored, scored),
         }
+        if self._physical:
+            scores |= {"rmse": scores["mse_pixel"], "bias": _ratio(self._sum(error), self.counts)}
+        if self._climatology is not None:
+            scores["acc"] = self._anomaly_correlation(masked, self._climatology)
         scores.update(self._ssim(masked))
         if self._has_edges:
             scores["sharpness"] = _ratio(self._neighbour_energy(masked), self._truth_energy)
@@ -92,18 +101,20 @@ class Truth:
             scores["lpips"] = _ratio(self._lpips(masked) * scored, scored)
         for threshold in self._thresholds:
             predicted, observed = self._reach(forecast, threshold), self._reach(self._raw, threshold)
-            scores[f"csi_{threshold:g}"] = _ratio(
-                (predicted & observed).sum(axis=_CELLS), (predicted | observed).sum(axis=_CELLS)
-            )
+            scores[f"csi_{threshold:g}"] = _ratio(self._sum(predicted & observed), self._sum(predicted | observed))
             for scale in self._scales:
                 one, other = (
                     uniform_filter(cells.astype("float64"), (1, scale, scale, 1), mode="constant")
                     for cells in (predicted, observed)
                 )
-                scores[f"fss_{threshold:g}_{scale}"] = _ratio(
-                    (2 * one * other).sum(axis=_CELLS), (one**2 + other**2).sum(axis=_CELLS)
-                )
+                scores[f"fss_{threshold:g}_{scale}"] = _ratio(self._sum(2 * one * other), self._sum(one**2 + other**2))
         return scores
+
+    def _anomaly_correlation(self, forecast: np.ndarray, climatology: np.ndarray) -> np.ndarray:
+        """Uncentred, of each map. It is undefined for the climatology itself."""
+        ours, real = (np.where(self.valid, frames - climatology, 0) for frames in (forecast, self.frames))
+        norms = np.sqrt(self._sum(ours**2) * self._sum(real**2))
+        return _ratio(self._sum(ours * real) / np.where(norms > 0, norms, 1), norms > 0)
 
     def brier(self, samples: np.ndarray) -> dict[str, np.ndarray]:
         """The squared error of the share of samples [S,T,H,W,C] that reach each threshold."""
@@ -111,7 +122,7 @@ class Truth:
             f"brier_{value:g}": self._reach(samples, value).mean(axis=0) - self._reach(self._raw, value)
             for value in self._thresholds
         }
-        return {name: _ratio(np.square(error).sum(axis=_CELLS), self.counts) for name, error in errors.items()}
+        return {name: _ratio(self._sum(np.square(error)), self.counts) for name, error in errors.items()}
 
     def _reach(self, frames: np.ndarray, threshold: float) -> np.ndarray:
         return reaches(frames, threshold) & self.valid
@@ -133,8 +144,8 @@ class Truth:
         of_mean = self.score(mean)
         spread = sum(np.square(sample - mean) for sample in samples) / (count - 1) * (count + 1) / count
         return of_mean, {
-            "crps": _ratio(np.sum(fair_crps(samples, self.frames), _CELLS, where=self.valid), self.counts),
-            "spread_skill": _ratio(np.sum(spread, _CELLS, where=self.valid), of_mean["mse_pixel"][0]),
+            "crps": _ratio(self._sum(np.where(self.valid, fair_crps(samples, self.frames), 0)), self.counts),
+            "spread_skill": _ratio(self._sum(np.where(self.valid, spread, 0)), of_mean["mse_pixel"][0]),
         } | self.brier(samples)
 
     def _best(self, name: str, ratios: np.ndarray) -> np.ndarray:

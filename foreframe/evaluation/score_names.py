@@ -1,8 +1,11 @@
 """What each score is called, and which way it is better."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
-LOWER, HIGHER, ONE = "lower is better", "higher is better", "1 is best"
+LOWER, HIGHER, ONE, ZERO = "lower is better", "higher is better", "1 is best", "0 is best"
+OF_FIELDS = ("rmse", "bias", "acc")  # Only maps of physical values have these,
+_OF_PICTURES = ("mse", "mse_pixel", "mae", "psnr", "ssim")  # and tables of such maps leave these out.
 
 
 class _Score(NamedTuple):
@@ -16,6 +19,9 @@ _SCORES = {
     "mse_pixel": _Score("MSE/pixel", "Squared error of a pixel", LOWER),
     "mae": _Score("MAE/frame", "Absolute error of a frame", LOWER),
     "mae_pixel": _Score("MAE/pixel", "Absolute error of a pixel", LOWER),
+    "rmse": _Score("RMSE", "Root of the mean squared error", LOWER),
+    "bias": _Score("bias", "Forecast minus truth, on average", ZERO),
+    "acc": _Score("ACC", "Correlation of the departures from climatology", HIGHER),
     "psnr": _Score("PSNR", "Signal over error, in decibels", HIGHER),
     "ssim": _Score("SSIM", "Likeness of structure", HIGHER),
     "ssim_openstl": _Score("SSIM (OpenSTL)", "The same on OpenSTL's scale", HIGHER),
@@ -48,10 +54,19 @@ def words(name: str) -> str:
 
 
 def better(name: str) -> str:
-    """`LOWER`, `HIGHER` or `ONE`."""
+    """`LOWER`, `HIGHER`, `ONE` or `ZERO`."""
     return _entry(name).better
 
 
 def arrow(name: str) -> str:
     """The arrow with which papers mark the better direction."""
-    return {LOWER: "↓", HIGHER: "↑", ONE: "→1"}[better(name)]
+    return {LOWER: "↓", HIGHER: "↑", ONE: "→1", ZERO: "→0"}[better(name)]
+
+
+def shown(names: Iterable[str]) -> list[str]:
+    """Those of a forecast's scores that a table shows, in order."""
+    names = list(names)
+    if "rmse" not in names:
+        return names
+    first = [name for name in ("crps", *OF_FIELDS) if name in names]
+    return first + [name for name in names if name not in (*first, *_OF_PICTURES)]

@@ -1,10 +1,13 @@
 """Scoring forecasts and the baselines one clip at a time: the content of evaluation.json."""
 
+import itertools
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
 from foreframe.evaluation import metrics
+from foreframe.evaluation.archive import Archived
 from foreframe.evaluation.baselines import baselines
 from foreframe.evaluation.bootstrap import RESAMPLES, Bootstrap, Ratios, Resampled, difference, ratio_values, summaries
 from foreframe.evaluation.diagnostics import Diagnostics
@@ -24,6 +27,9 @@ CONVENTIONS = {
     "standard deviation.",
     "mse, mae": "Summed over a frame's pixels and channels, averaged over frames and clips.",
     "mse_pixel, mae_pixel": "Averaged over pixels and channels.",
+    "rmse, bias": "Of maps of physical values: the root of mse_pixel, and the mean of forecast minus truth. On a grid "
+    "in degrees, cells are weighted by their area in all scores but ssim and sharpness.",
+    "acc": "For each map, the uncentred correlation of its departures from the climatology with the truth's, averaged.",
     "psnr": f"For each frame with data_range, at most {metrics.MOST_DECIBELS} dB, then averaged.",
     "ssim": "For each frame with data_range: 7x7 uniform windows and sample covariance, as scikit-image.",
     "ssim_openstl": "The same with data range 2, as OpenSTL reports it. It is higher, and not comparable with ssim.",
@@ -59,12 +65,17 @@ class Scorer:
         # For each unit and variable, whether the truth had any value, and whether it ever varied.
         self._coverage: dict[int, np.ndarray] = {}
 
-    def add(self, case: Case, *, number: int, unit: int) -> dict[str, float]:
+    def add(
+        self, case: Case, *, number: int, unit: int, area: np.ndarray | None = None, archived: Archived | None = None
+    ) -> dict[str, float]:
         """Returns the clip's own scores, NaN where undefined. Its `number` seeds the ensemble baselines.
 
-        A case with an empty context gets no baselines.
+        A case with an empty context gets no baselines. `area` is that of `Grid`.
         """
         extras, self._horizon = self._extras, len(case.truth)
+        archived = archived or Archived()
+        if (climatology := archived.climatology()) is not None:
+            climatology = np.where(np.isnan(climatology), _mean_or(climatology, self._fill), climatology)
         truth = metrics.Truth(
             self._joined(case.truth),
             data_range=self._range.repeat(self._horizon),
@@ -74,10 +85,13 @@ class Scorer:
             lpips=extras.lpips.against(np.nan_to_num(case.truth)) if extras.lpips else None,
             on_grid=KINDS[self._kind].on_grid,
             variables=len(self._range),
+            physical=self._kind == "field",
+            area=area,
+            climatology=None if climatology is None else self._joined(climatology),
         )
         each = truth.score_ensemble(self._joined(case.samples))
         if len(case.context):
-            each |= self._baselines(case, truth, number)
+            each |= self._baselines(case, truth, number, archived, climatology)
         pooled = self._variables.pooled(each) if self._variables else each
         self._pooled.add(pooled, unit)
         own = _of_clip(pooled, slice(None))
@@ -101,13 +115,25 @@ class Scorer:
         names = self._variables.names if self._variables else []
         return {name: slice(place * self._horizon, (place + 1) * self._horizon) for place, name in enumerate(names)}
 
-    def _baselines(self, case: Case, truth: metrics.Truth, number: int) -> Ratios:
+    def _baselines(
+        self, case: Case, truth: metrics.Truth, number: int, archived: Archived, climatology: np.ndarray | None
+    ) -> Ratios:
         found, data = {}, dict[str, Any](kind=self._kind, fill=self._fill)
-        for name, frames in baselines(case.context, self._horizon, **data).items():
+        members = len(case.samples) if len(case.samples) > 1 else _MEMBERS
+        single = baselines(case.context, self._horizon, **data)
+        drawn: Iterable[tuple[str, np.ndarray]] = ensembles(
+            case.context, self._horizon, members=members, seed=number, **data
+        )
+        if archived.day_before is not None:
+            single["day_before"] = np.where(np.isnan(archived.day_before), single["last_frame"], archived.day_before)
+        if archived.climate and climatology is not None:
+            single["climatology"], shares = climatology, np.random.default_rng(number).random(members)
+            climate = np.stack([maps[(shares * len(maps)).astype(int)] for maps in archived.climate], axis=1)
+            drawn = itertools.chain(drawn, [("climate_ensemble", np.where(np.isnan(climate), climatology, climate))])
+        for name, frames in single.items():
             one = self._joined(frames)
             found[name] = truth.score(one) | truth.brier(one[None])
-        members = len(case.samples) if len(case.samples) > 1 else _MEMBERS
-        for name, samples in ensembles(case.context, self._horizon, members=members, seed=number, **data):
+        for name, samples in drawn:
             of_mean, together = truth.score_together(self._joined(samples))
             found[name] = of_mean | together
         return found
@@ -144,6 +170,12 @@ class Scorer:
     def resampled(self) -> Resampled:
         """The resamples of the model and the baselines, for paired differences. Several variables are pooled."""
         return self._pooled.resampled()
+
+
+def _mean_or(frames: np.ndarray, fill: np.ndarray) -> np.ndarray:
+    """The mean [C] of each channel of [T,H,W,C], or `fill` for one that has no value."""
+    means = np.ma.masked_invalid(frames).mean(axis=(0, 1, 2))
+    return np.where(np.ma.getmaskarray(means), fill, np.ma.getdata(means)).astype(frames.dtype)
 
 
 def _scores(resampled: Resampled) -> dict[str, Any]:

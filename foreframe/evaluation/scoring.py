@@ -4,19 +4,21 @@ import contextlib
 import functools
 import math
 import time
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from foreframe.config.request import Request
+from foreframe.data.splits.segments import TRAIN
 from foreframe.data.synthetic import ar1
-from foreframe.evaluation import actions
+from foreframe.evaluation import actions, archive
 from foreframe.evaluation.bootstrap import Resampled
 from foreframe.evaluation.extras import Extras
 from foreframe.evaluation.scorer import Scorer
 from foreframe.evaluation.units import units_of
 from foreframe.evaluation.variables import Variables
-from foreframe.inference.cases import Case, Selection, cases
+from foreframe.inference.cases import Case, Selection, cases, middle
 from foreframe.inference.trained import MEMORY_FLAGS, Trained
 from foreframe.models.backends import memory_advice
 from foreframe.runs.folder import Config
@@ -75,7 +77,7 @@ def score(
     layout, options, scaling = clips.source.layout, clips.source.options, config.scaling
     variables, places = Variables.of_run(clips, config), clips.places()
     scorer = Scorer(kind=layout.kind, low=scaling.low, high=scaling.high, extras=extras, variables=variables)
-    units, rows = units_of(places), []
+    units, rows, surroundings = units_of(places), [], _surroundings(clips)
     ranked: list[tuple[float, Case]] = []
     series, done, scored, deadline = [], 0, 0, time.monotonic() + seconds
     with contextlib.closing(Progress(len(clips.numbers), unit="clip")) as progress:
@@ -85,7 +87,7 @@ def score(
                     f"The forecast of {case.name} is not finite: the run has diverged. Try --checkpoint=best."
                 )
             number, place = int(clips.numbers[done - 1]), places[done - 1]
-            own = scorer.add(case, number=number, unit=units.numbers[done - 1])
+            own = scorer.add(case, number=number, unit=units.numbers[done - 1], **surroundings(number))
             if by_clip:
                 when = {"time": times[layout.context - 1]} if (times := case.times()) else {}
                 rows.append({"sequence": place.sequence, "start": place.start} | when | own)
@@ -120,6 +122,31 @@ def score(
         scores["ar1"] = ar1.recover(np.stack(series)[:, :, 0, 0], stride=options.stride)
     measure = "standardised MSE" if variables else "MSE/pixel"
     return Result(scores, _labelled(ranked, scored, measure), scorer.resampled(), rows)
+
+
+def _surroundings(clips: Selection) -> Callable[[int], dict[str, Any]]:
+    """For the number of a clip of maps: the `area` of its cells, and what is `archived` for its dates."""
+    source, context = clips.source, clips.source.layout.context
+    if source.layout.kind != "field":
+        return lambda number: {}
+
+    def shape(maps: np.ndarray) -> np.ndarray:
+        return maps[:, *middle(maps.shape[1:3], clips.side)] if clips.side else maps
+
+    parts = {int(clips.windows[number][0]["part"]) for number in clips.numbers}
+    archives = archive.of_parts(source, parts, source.segments[source.segments["split"] == TRAIN], shape)
+
+    def of_clip(number: int) -> dict[str, Any]:
+        segment, frames = clips.windows[number]
+        found: dict[str, Any] = {}
+        if (grid := source.grid(segment)) and (area := grid.area) is not None:
+            found["area"] = shape(area[None])[0]
+        if archives and source.dates:
+            times = source.dates[segment["number"]][frames[context - 1 :]]
+            found["archived"] = archives[segment["part"]].for_forecast(times[0], times[1:])
+        return found
+
+    return of_clip
 
 
 def _labelled(ranked: list[tuple[float, Case]], scored: int, measure: str) -> list[Case]:

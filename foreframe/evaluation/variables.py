@@ -14,6 +14,7 @@ from foreframe.utils.kinds import KINDS
 # The power of the variable's unit in a score's numerator and denominator. Scores at thresholds are not pooled.
 _POWERS = {"mse": (2, 0), "mse_pixel": (2, 0), "mae": (1, 0), "mae_pixel": (1, 0), "crps": (1, 0)}
 _POWERS |= {"psnr": (0, 0), "ssim": (0, 0), "sharpness": (2, 2), "spread_skill": (2, 2)}
+_POWERS |= {"rmse": (2, 0), "bias": (1, 0), "acc": (0, 0)}
 _MEASURED_CLIPS, _MEASURED_VALUES = 256, 2**26
 
 
@@ -56,8 +57,7 @@ class Variables:
         source, layout = clips.source, clips.source.layout
         if not are_several(layout.kind, layout.channels):
             return None
-        pixels = np.prod(source.native) if source.options.fit == "patch" else layout.height * layout.width
-        count = np.clip(_MEASURED_VALUES // (pixels * layout.channels * layout.horizon), 2, _MEASURED_CLIPS)
+        count = np.clip(_MEASURED_VALUES // (source.largest * layout.channels * layout.horizon), 2, _MEASURED_CLIPS)
         batches = (source.clips(clips.windows, [n]) for n in sorted(clips.numbers)[:: -(-len(clips.numbers) // count)])
         frames = (
             clip.frames if clip.mask is None else np.where(clip.mask > 0, clip.frames, np.nan) for clip in batches

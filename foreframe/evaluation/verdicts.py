@@ -13,9 +13,12 @@ BASELINES = {
     "context_mean": "context mean",
     "optical_flow": "optical flow",
     "constant_velocity": "constant velocity",
+    "day_before": "day before",
+    "climatology": "climatology",
     "flow_ensemble": "flow ensemble",
     "random_walk": "random-walk ensemble",
     "mean_reversion": "mean-reverting ensemble",
+    "climate_ensemble": "climate ensemble",
 }
 FEWEST_UNITS = 5  # Independent sequences or blocks, below which an interval is not trusted.
 _DIVERSE = 0.3  # The spread/skill from which samples are visibly unlike.
@@ -127,6 +130,7 @@ def _deciding_pairs(scores: Scores, name: str) -> dict[str, tuple[Any, Any]]:
     """The `score_pairs` against one baseline that decide the verdict."""
     baseline = scores["baselines"][name]
     keys: Sequence[str] = ("crps", "mse") if "crps" in baseline else ("mse", "mae", "psnr", "ssim")
+    keys = keys[:2] if "rmse" in baseline else keys  # PSNR and SSIM do not suit physical values.
     found = score_pairs(scores["model"], baseline)
     return {key: found[key] for key in (("crps", "mse_of_mean") if is_ensemble(scores) else keys) if key in found}
 

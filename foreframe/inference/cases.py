@@ -10,9 +10,11 @@ from foreframe.data.clips import framing
 from foreframe.data.clips.appearance import Appearance, appearance_of
 from foreframe.data.clips.source import Place, Source
 from foreframe.data.clips.windows import Windows
+from foreframe.data.dataset import Window
 from foreframe.data.options import MAX_VALUES
 from foreframe.data.times.time_steps import as_text
 from foreframe.data.values.offsets import restored
+from foreframe.inference.wrapping import wrapped
 from foreframe.utils.clip import Clip
 from foreframe.utils.errors import UserError
 
@@ -77,7 +79,10 @@ def cases(clips: Selection, forecaster: Any, *, samples: int, seed: int, batch_s
         clip = source.clips(clips.windows, numbers)
         if clips.side:
             clip = _middle(clip, clips.side)
-        futures = forecaster(clip, numbers, horizon=layout.horizon, samples=samples, seed=seed)
+        grid = None if clips.side else source.grid(clips.windows[numbers[0]][0])
+        futures = wrapped(forecaster, grid, source.options.fit)(
+            clip, numbers, horizon=layout.horizon, samples=samples, seed=seed
+        )
         frames = clip.frames if clip.mask is None else np.where(clip.mask > 0, clip.frames, np.nan)
         frames, futures = (restored(part, source.dataset.grid) for part in (frames, futures))
         for row, (number, whole, future) in enumerate(zip(numbers, frames, futures, strict=True)):
@@ -104,7 +109,11 @@ def _times(clips: Selection, number: int) -> list[str]:
     return as_text(times, clips.source.dataset.grid.get("calendar"))
 
 
+def middle(size: framing.Size, side: int) -> Window:
+    """The rows and columns of `Selection.side`."""
+    return framing.window(size, (min(side, size[0]), min(side, size[1])), (0.5, 0.5))
+
+
 def _middle(clip: Clip, side: int) -> Clip:
-    height, width = clip.frames.shape[2:4]
-    window = framing.window((height, width), (min(side, height), min(side, width)), (0.5, 0.5))
+    window = middle(clip.frames.shape[2:4], side)
     return clip._replace(vectors=None).apply(lambda part: part[:, :, *window].copy())._replace(vectors=clip.vectors)

@@ -3,8 +3,7 @@
 import dataclasses
 import functools
 import itertools
-import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from fractions import Fraction
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,17 +14,22 @@ from foreframe.config.request import Request
 from foreframe.config.settings import READER_FLAGS
 from foreframe.data.arrays import arrays, in_memory
 from foreframe.data.arrays.array_files import open_arrays
-from foreframe.data.clips import assembly, framing, measures
+from foreframe.data.clips import assembly, measures
 from foreframe.data.clips.source import read_dataset
 from foreframe.data.dataset import Dataset, Excerpt, Part
+from foreframe.data.fields.grids import Grid
 from foreframe.data.files.progress import reporting
 from foreframe.data.options import DataOptions
+from foreframe.data.sequences import seconds_on
+from foreframe.data.times.cycles import cycle_maps
 from foreframe.data.times.future import following
+from foreframe.data.times.time_steps import as_text, usual_step
 from foreframe.data.values import offsets
 from foreframe.data.video.decoding import frame_rate
-from foreframe.inference import input_checks
+from foreframe.inference import grid_checks, input_checks
 from foreframe.inference.inputs import input_options
 from foreframe.inference.prompts import codes_for
+from foreframe.inference.starts import Start, is_hindcast, starts_of
 from foreframe.inference.trained import Trained
 from foreframe.utils.clip import Clip, Layout
 from foreframe.utils.errors import UserError
@@ -64,6 +68,24 @@ class Context(NamedTuple):
     origin: Origin
     words: np.ndarray | None = None  # [1,W], as `utils.tokens` encodes them.
     offset: list[float] | None = None  # Of each channel, which the clip's frames are relative to.
+    grid: Grid | None = None  # That of the clip's frames.
+    # These are set if it has dates: the seconds since 1970 of its newest frame and between two, and each frame's date.
+    issued: float | None = None
+    step: float | None = None
+    seen_texts: Sequence[str] = ()
+
+    @property
+    def issued_text(self) -> str:
+        """The date of its newest frame, or nothing."""
+        return self.seen_texts[-1] if self.seen_texts else ""
+
+    def valid_texts(self, horizon: int) -> list[str]:
+        """The date of each predicted frame, or else its number."""
+        times = (self.coordinates or {}).get("time", np.zeros(0))
+        if times.dtype.kind not in "MU" or not self.seen_texts:
+            return [f"step +{lead + 1}" for lead in range(horizon)]
+        texts = as_text(times, None) or [text.replace("T", " ").removesuffix(":00") for text in times.tolist()]
+        return [text + " UTC" * self.issued_text.endswith("UTC") for text in texts]
 
     def restored(self, frames: np.ndarray) -> np.ndarray:
         """Frames [...,C] like the clip's, in the data's units."""
@@ -114,7 +136,7 @@ class Contexts:
         frames, path = request.arrays.get("input"), request.use.input
         options = input_options(self._config, given | ({"data": path} if path else {}), is_array=frames is not None)
         self._options: DataOptions = dataclasses.replace(options, conditioning=None, axes=flags.get("axes"))
-        if options.dataset in ("videos", "netcdf"):
+        if options.dataset in ("videos", "netcdf", "geotiff"):
             self._options = dataclasses.replace(self._options, axes=options.axes)
         conditioning = request.arrays.get("conditioning", flags.get("conditioning"))
         if particles := layout.kind == "particles":
@@ -125,39 +147,66 @@ class Contexts:
         self.dataset = read_input(self._options, frames, name=name, types=types, series=layout.kind == "series")
         if not (layout.kind == "series" and self.dataset.kind == "field"):
             input_checks.check_kind(run.config, self.dataset.kind, name)
-        self.dataset = input_checks.fitted(run.config, self.dataset, request, name)
+        self.dataset = grid_checks.fitted(run.config, self.dataset, name, any_spacing=request.use.any_spacing)
         self._any_range = input_checks.takes_any_range(run.config, request, options.data)
         self.notes = [f"Warning: {ambiguity}" for ambiguity in self.dataset.ambiguities]
-        self._sequences = [(part, index) for part in self.dataset.parts for index in part.newest()]
+        self._starts, self.hindcast = (
+            starts_of(self.dataset, request.use.start, request.use.every),
+            is_hindcast(request.use.start),
+        )
         self._by_step = "stride" not in flags and "steps" in run.config.grid and not is_goal
-        part, index = self._sequences[0]
+        part, index = self._starts[0][:2]
         if (stride := self._stride_by_step(part, index)) and stride != self._options.stride:
             self.notes.append(input_checks.stride_note(run.config, stride, part.name))
-        self._words = codes_for(self._config, request, self._options, self._sequences)
-        self._start, self.fit = request.use.start, self._options.fit
+        self.fit = self._options.fit
         self._conditioning = None if particles else conditioning  # A path or an array.
         supplied = self._conditioning is not None
         if supplied and not (layout.vectors or layout.maps):
             raise UserError("--conditioning has no effect: the run was trained without conditioning.")
         # Without a file of its own, the future's conditioning can only come from the input's last frames.
-        from_input = bool(layout.conditioning_size) and not supplied
+        # That of --inputs follows from the context.
+        self._has_inputs = "inputs" in self.dataset.grid and not supplied
+        from_input = bool(layout.conditioning_size) and not supplied and not self._has_inputs
         self.held_back = horizon if from_input or request.use.with_truth else 0
-        if from_input and horizon and not self._start:
+        if from_input and horizon and not request.use.start:
             self.notes.append(
                 f"The input's last {horizon} steps give the future's conditioning; "
                 "the context is the frames before them."
             )
+        if self.hindcast:
+            self._drop_impossible_starts()
+        self._words = codes_for(self._config, request, self._options, [start[:2] for start in self._starts])
         # No action lies between the frames of a context of one.
         rows = layout.context + horizon - (1 if run.config.actions else 0)
         self._needs_own = from_input and rows > 0 and needs_conditioning
         # For a lone sequence, --conditioning may hold several plans.
         rank = 3 if layout.vectors else 5
-        several = supplied and len(self._sequences) == 1 and len(self._supplied.shape) == rank
+        several = supplied and len(self._starts) == 1 and len(self._supplied.shape) == rank
         self._plans = max(1, self._supplied.shape[0]) if several else 1
-        self.count = len(self._sequences) * self._plans
+        self.count = len(self._starts) * self._plans
 
     def __iter__(self) -> Iterator[Context]:
-        return (self._read(*self._sequences[number // self._plans], number) for number in range(self.count))
+        return (self._read(self._starts[number // self._plans], number) for number in range(self.count))
+
+    def issue_times(self) -> Iterator[float]:
+        """The date of each context's newest frame, for a hindcast."""
+        for (part, index), starts in itertools.groupby(self._starts, lambda start: start[:2]):
+            if (clock := seconds_on(self.dataset, part, index)) is not None:
+                yield from (clock[(start.before or 0) - 1] for start in starts)
+
+    def _drop_impossible_starts(self) -> None:
+        """Those of a hindcast that lie just after a hole, or at the start of the input."""
+
+        def is_possible(start: Start) -> bool:
+            stride = self._stride(start.part, start.sequence, self._config.layout.context + self.held_back)
+            latest = start.part.lengths[start.sequence] - self.held_back * stride
+            return (self._shortest - 1) * stride < (start.before or 0) <= latest
+
+        if not (possible := list(filter(is_possible, self._starts))):
+            raise UserError(f"No time of --start has the {self._shortest} frames up to it that the run needs.")
+        if dropped := len(self._starts) - len(possible):
+            self.notes.append(f"Left out {dropped} times of the hindcast, which lack the frames that the run needs.")
+        self._starts = possible
 
     def _stride_by_step(self, part: Part, index: int) -> int | None:
         step = measures.step_of(self.dataset, part, index) if self._by_step else None
@@ -170,16 +219,8 @@ class Contexts:
             return stride
         return 1 if part.lengths[index] == count else self._options.stride
 
-    def _frames_before_start(self, part: Part, length: int) -> int:
-        if not (match := re.fullmatch(r"(-?\d{1,12})|(\d{1,12}(?:\.\d+)?)s", str(self._start), re.ASCII)):
-            raise UserError(f"--start must be a number of frames, or seconds as in 1.5s, got {self._start!r}.")
-        if match[1]:
-            return int(match[1]) + (length if match[1].startswith("-") else 0)
-        if not (rate := part.file and frame_rate(part.file)):
-            raise UserError(f"{part.name} states no frame rate, so give --start in frames.")
-        return round(Fraction(match[2]) * rate)
-
-    def _read(self, part: Part, index: int, number: int) -> Context:
+    def _read(self, start: Start, number: int) -> Context:
+        part, index = start.part, start.sequence
         layout, length = self._config.layout, int(part.lengths[index])
         title = part.titles[index] if part.titles else ""
         name = title or (part.name if len(part.lengths) == 1 else f"{part.name} #{index}")
@@ -193,7 +234,7 @@ class Contexts:
                 way_out += f" {input_checks.stride_note(self._config, stride, 'It')} --stride=1 takes every frame."
             raise UserError(f"{name} is too short: it has {length} frames{after}, and the run needs {needed}.{way_out}")
         earliest, latest = (self._shortest - 1) * stride + 1, length - self.held_back * stride
-        before = self._frames_before_start(part, length) if self._start else latest
+        before = latest if start.before is None else start.before
         if not earliest <= before <= latest:
             raise UserError(f"--start is at frame {before}, and for {name} it must be from {earliest} to {latest}.")
         times = before - earliest + stride * np.arange(count)
@@ -207,10 +248,13 @@ class Contexts:
             excerpt = excerpt._replace(frames=np.concatenate([excerpt.frames[:1].repeat(lacking, 0), excerpt.frames]))
         if layout.kind == "series" and excerpt.frames.shape[1:3] != (1, 1):
             raise UserError(f"{name} holds frames, and the run was trained on series.")
-        whole = excerpt.frames.shape[1], excerpt.frames.shape[2]
+        whole = part.grid or Grid.of_coordinates(excerpt.coordinates or {}, excerpt.frames.shape[1:3])
+        grid, dating = whole.fitted((layout.height, layout.width), self.fit), self._dating(part, index, times, stride)
         excerpt = assembly.conform(excerpt, layout, self._options, name=name)
         if self._conditioning is not None:
             excerpt = self._with_supplied(excerpt, number)
+        elif self._has_inputs and layout.maps:
+            excerpt = excerpt._replace(maps=self._with_future(np.asarray(excerpt.maps), grid, dating))
         elif layout.kind == "particles":
             excerpt = excerpt._replace(maps=self._particle_maps(np.asarray(excerpt.maps)[-1:], name))
         elif excerpt.vectors is not None:
@@ -219,11 +263,35 @@ class Contexts:
         if not self._any_range:
             input_checks.check_range(self._config, excerpt.frames[: layout.context], name)
         input_checks.check_conditioning(self._config, clip.vectors if layout.vectors else clip.maps, name)
-        coordinates = self._times(part, index, before, stride) | self._places(excerpt.coordinates or {}, whole, clip)
+        coordinates = self._times(part, index, before, stride) | grid.coordinates()
         name += f", plan {number + 1}" if self._plans > 1 else ""
         sequence, origin = number // self._plans, Origin(part, index, int(times[0]), before - 1, stride)
         words = None if self._words is None else self._words[sequence, None]
-        return Context(name, clip, coordinates or None, sequence, origin, words, self.dataset.grid.get("offset"))
+        offset = self.dataset.grid.get("offset")
+        return Context(name, clip, coordinates or None, start.record, origin, words, offset, grid, **dating)
+
+    def _dating(self, part: Part, index: int, times: np.ndarray, stride: int) -> dict[str, Any]:
+        """The fields of a `Context` that hold its dates."""
+        if (clock := seconds_on(self.dataset, part, index) if part.clock else None) is None:
+            return {}
+        seen, calendar = clock[times[: len(times) - self.held_back]], self.dataset.grid.get("calendar") or "standard"
+        texts = [text + " UTC" * bool(part.zone) for text in as_text(seen, calendar)]
+        return {
+            "issued": float(seen[-1]),
+            "step": stride * usual_step(clock) if len(clock) > 1 else None,
+            "seen_texts": texts,
+        }
+
+    def _with_future(self, maps: np.ndarray, grid: Grid, dating: dict[str, Any]) -> np.ndarray:
+        """The context's maps of --inputs, and then the horizon's: variables stay as they are, and the clock goes on."""
+        facts, maps = self.dataset.grid, maps[: self._config.layout.context]
+        future = maps[-1:].repeat(self._horizon, axis=0)
+        if facts["cycles"]:
+            step = dating["step"] or self._config.grid.get("step", 0)
+            times, longitudes = dating["issued"] + step * np.arange(1, self._horizon + 1), grid.coordinates().get("lon")
+            cycles = cycle_maps(facts["cycles"], times, facts["calendar"], maps.shape[1:3], longitudes)
+            future[..., len(facts["inputs"]) :] = cycles
+        return np.concatenate([maps, future])
 
     def _particle_maps(self, newest: np.ndarray, name: str) -> np.ndarray:
         """Types and walls for the context and the horizon. An input without types has the run's only one."""
@@ -276,17 +344,6 @@ class Contexts:
         # A first frame shows no pace, so the next one gives it.
         seen = times[: last + 1] if last else np.array([times[0] - (times[1] - times[0]), times[0]])
         return following(seen, stride * np.arange(1, self._horizon + 1), self.dataset.grid.get("calendar"), part.zone)
-
-    def _places(self, coordinates: dict[str, np.ndarray], whole: framing.Size, clip: Clip) -> dict[str, np.ndarray]:
-        """The middles of the rows and columns of the forecast."""
-        size, found = clip.frames.shape[2:4], {}
-        for name, count, kept in zip(
-            ("lat", "lon", "y", "x"), 2 * size, 2 * framing.kept(whole, size, self.fit), strict=True
-        ):
-            if name in coordinates:
-                axis = coordinates[name][kept]
-                found[name] = np.interp((np.arange(count) + 0.5) * len(axis) / count - 0.5, np.arange(len(axis)), axis)
-        return found
 
 
 def _edges(part: Part) -> set[int]:

@@ -1,10 +1,9 @@
-"""Whether other data is of the sort that a run was trained on, and how it is brought to the run's step and grid.
+"""Whether other data is of the sort that a run was trained on, and how it is brought to the run's time step.
 
 A check needs what `measures.measured` stored with the run. Without it, the input is taken as it is.
 """
 
 import dataclasses
-from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -12,18 +11,17 @@ import numpy as np
 from foreframe.config.request import Request
 from foreframe.data.arrays import in_memory
 from foreframe.data.clips import measures
-from foreframe.data.clips.measures import Measure
+from foreframe.data.clips.measures import SAME, Measure
 from foreframe.data.clips.source import Source, read_dataset
 from foreframe.data.dataset import Dataset
 from foreframe.data.options import DataOptions
 from foreframe.data.times.time_steps import FRAME_RATE, SECONDS, describe_step
-from foreframe.data.values import offsets
+from foreframe.inference import grid_checks
 from foreframe.inference.inputs import input_options
 from foreframe.runs.folder import Config
 from foreframe.utils.errors import UserError
 from foreframe.utils.kinds import KINDS
 
-_SAME = 1.03  # The ratio up to which two steps or spacings are the same.
 _SAME_RATE = 1.26  # Things move at all speeds in video, so 24, 25 and 30 frames a second serve alike.
 # How far the median of an input may lie outside the training range, in widths of that range.
 _STEADY, _DRIFTING, _STORM = 1, 3, 20
@@ -49,7 +47,7 @@ def read_for_scoring(config: Config, request: Request) -> tuple[DataOptions, Dat
     else:
         dataset = in_memory.read(arrays["data"], options, name="data.npy", conditioning=arrays.get("conditioning"))
     check_kind(config, dataset.kind, data)
-    dataset = fitted(config, dataset, request, data)
+    dataset = grid_checks.fitted(config, dataset, data, any_spacing=request.use.any_spacing)
     if not arrays and options.data == config.settings.data.data:
         return options, dataset
     dataset.require_unambiguous()
@@ -103,51 +101,15 @@ def takes_any_range(config: Config, request: Request, data: str | None) -> bool:
     return request.use.any_range or bool(is_own and config.grid.get("sampled"))
 
 
-def fitted(config: Config, dataset: Dataset, request: Request, data: object) -> Dataset:
-    """The data with the run's offset and grid spacing. Refuses other units, and a grid that runs the other way."""
-    ours, theirs = config.grid, dataset.grid
-    for label, trained, given in zip(dataset.labels, ours.get("units", []), theirs.get("units", []), strict=False):
-        if trained and given and trained != given:
-            raise UserError(f"{label} of {data} is in {given}, and the run was trained on {trained}.")
-    for name in ours.get("axes", {}).keys() & theirs.get("axes", {}).keys():
-        trained, given = (grid["axes"][name]["values"] for grid in (ours, theirs))
-        if (trained[-1] - trained[0]) * (given[-1] - given[0]) < 0:
-            raise UserError(f"{name} of {data} runs the other way than in training. Reverse that axis.")
-    dataset = offsets.relative_to(dataset, ours)
-    return dataset if request.use.any_spacing else _at_spacing(config, dataset, data)
-
-
-def _at_spacing(config: Config, dataset: Dataset, data: object) -> Dataset:
-    fit, trained = config.settings.data.fit, [Measure(*one) for one in config.grid.get("spacing", [])]
-    given = measures.spacing_of(dataset, config.layout, fit) or []
-    if not trained or [one.unit for one in trained] != [one.unit for one in given]:
-        return dataset
-    ratios = np.array([ours.size / theirs.size for ours, theirs in zip(trained, given, strict=True)])
-    every = np.maximum(ratios.round(), 1) if fit == "patch" else np.ones(2)
-
-    def described(spacing: Sequence[Measure]) -> str:
-        return f"{spacing[0].size:.4g} by {spacing[1].size:.4g} {spacing[1].unit}".strip()
-
-    if np.abs(np.log(ratios / every)).max() > np.log(_SAME):
-        raise UserError(
-            f"{data} has a grid spacing of {described(given)}{'' if fit == 'patch' else ' once it is resized'}, and "
-            f"the run was trained on {described(trained)}. Regrid it, or pass --any_spacing to take it as it is."
-        )
-    if (every == 1).all():
-        return dataset
-    dataset.notes.append(f"The grid of {data} is thinned from {described(given)} to the run's {described(trained)}.")
-    return measures.thinned(dataset, int(every[0]), int(every[1]))
-
-
 def stride_for(config: Config, step: Measure | None, name: object) -> int | None:
     """The stride that gives the run's time step, or None if either step is unknown. Refuses a step that none fits."""
     if step is None or step.unit != config.grid.get("step_unit"):
         return None
     # Actions move a robot by so much in a step, so their rate must be the same.
-    margin = _SAME_RATE if step.unit == FRAME_RATE and not config.layout.vectors else _SAME
+    margin = _SAME_RATE if step.unit == FRAME_RATE and not config.layout.vectors else SAME
     (low, high), usual, own = config.grid["steps"], config.grid["step"], config.settings.data.stride
     nearest = max(1, round(usual / step.size))
-    for stride, within in ((own, _SAME), (nearest, _SAME), (own, margin), (nearest, margin)):
+    for stride, within in ((own, SAME), (nearest, SAME), (own, margin), (nearest, margin)):
         if low / within <= stride * step.size <= high * within:
             return stride
     taken = "its frames as they are" if nearest == 1 else "the nearest step"

@@ -8,7 +8,7 @@ from foreframe.config.request import Request
 from foreframe.config.resolve import check_format_flags, data_options
 from foreframe.config.settings import MAY_CHANGE, READER_FLAGS, Flags
 from foreframe.data.arrays import in_memory, positions
-from foreframe.data.clips.source import Source
+from foreframe.data.clips.source import Source, read_dataset
 from foreframe.data.files.survey import recognise
 from foreframe.data.options import DataOptions
 from foreframe.data.tables.csv_files import is_unnamed
@@ -29,6 +29,10 @@ def open_new_source(request: Request) -> Source:
         options = data_options(flags, parent_settings(flags), is_array=True)
         # The name is the one that training would save it under.
         dataset = in_memory.read(frames, options, name="data.npy", conditioning=conditioning)
+    dataset = dataset or read_dataset(options)
+    if "preset" in flags and options.fit == "patch" and dataset.size:  # A preset's patches shrink to fit small maps.
+        sides = {name: side for name, side in zip(("height", "width"), dataset.size, strict=True) if name not in flags}
+        options = options.override({name: side for name, side in sides.items() if side < (getattr(options, name) or 0)})
     source = Source(
         options,
         dataset,
@@ -47,6 +51,8 @@ def input_options(config: Config, flags: Flags, *, is_array: bool = False) -> Da
     options = dataclasses.replace(own, conditioned=bool(layout.vectors or layout.maps))
     if is_array or any(flags.get(name, getattr(own, name)) != getattr(own, name) for name in ("data", "dataset")):
         dataset = flags.get("dataset", "arrays") if is_array else recognise(DataOptions.pick(flags))
+        if (own.dataset, dataset) == ("videos", "geotiff") and "dataset" not in flags:
+            dataset = "videos"  # A run that took its TIFFs as they are stored must get the same values again.
         if dataset != own.dataset:
             options = options.override({name: getattr(DataOptions, name) for name in READER_FLAGS - MAY_CHANGE})
         if not own.data or os.path.exists(own.data):  # Otherwise this may be the run's own data, moved.
@@ -66,6 +72,6 @@ def input_options(config: Config, flags: Flags, *, is_array: bool = False) -> Da
     # A column or a variable is known by its name, wherever it stands in another file.
     if options.dataset == "series" and not options.columns and not is_unnamed(config.labels):
         options = dataclasses.replace(options, columns=as_flag(config.labels))
-    if options.dataset == own.dataset in ("netcdf", "odim") and not options.key:
-        options = dataclasses.replace(options, key=config.labels[0].split()[0])
+    if options.dataset == own.dataset in ("netcdf", "odim", "grib", "geotiff") and not options.key:
+        options = dataclasses.replace(options, key=",".join(dict.fromkeys(name.split()[0] for name in config.labels)))
     return options

@@ -9,13 +9,17 @@ from typing import NamedTuple
 import numpy as np
 
 from foreframe.config.request import Request
+from foreframe.data.splits.history import History
+from foreframe.data.splits.segments import TRAIN
 from foreframe.inference.cases import VALUES_AT_ONCE, check_size
 from foreframe.inference.contexts import Context, Contexts
 from foreframe.inference.trained import MEMORY_FLAGS, Trained
+from foreframe.inference.wrapping import wrapped
 from foreframe.models.backends import memory_advice
 from foreframe.utils.clip import concatenate
 from foreframe.utils.errors import UserError
 from foreframe.utils.scaling import require_finite
+from foreframe.utils.thresholds import reaches
 from foreframe.utils.tokens import attach
 
 _MOST_FRAMES = 100_000
@@ -42,13 +46,18 @@ class Summaries(NamedTuple):
     levels: Sequence[float] = ()
     thresholds: Sequence[float] = ()
 
+    def names(self) -> list[str]:
+        """Of the quantiles, and then of the probabilities."""
+        quantiles = [f"quantile {level:g}" for level in self.levels]
+        return quantiles + [f"probability of {value:.13g} or more" for value in self.thresholds]
+
     def quantiles(self, samples: np.ndarray) -> np.ndarray:
         """[levels,...]."""
         return np.quantile(samples, self.levels, axis=0).astype(samples.dtype) if self.levels else samples[:0]
 
     def probabilities(self, samples: np.ndarray) -> np.ndarray:
         """[thresholds,...]: the share of the samples that are at or above each."""
-        shares = np.array([(samples >= samples.dtype.type(value)).mean(axis=0) for value in self.thresholds], "float32")
+        shares = np.array([reaches(samples, value).mean(axis=0) for value in self.thresholds], "float32")
         return np.where(np.isnan(samples[0]), np.nan, shares.reshape(-1, *samples.shape[1:]))
 
 
@@ -65,11 +74,30 @@ class Predictions:
             raise UserError(f"--horizon must be at most {_MOST_FRAMES}, got {self.horizon}.")
         check_size(self.samples, self.horizon, (layout.height, layout.width, layout.channels))
         self._contexts = Contexts(run, request, horizon=self.horizon)
-        self.count, self.fit = self._contexts.count, self._contexts.fit
+        self.count, self.fit, self.hindcast = self._contexts.count, self._contexts.fit, self._contexts.hindcast
         self.grid = run.config.grid | self._contexts.dataset.grid  # The input's own, as far as it states one.
-        self.notes = self._contexts.dataset.notes + self._contexts.notes
+        self.labels = self._labels()
+        self.has_grid = layout.kind == "field" and all(part.grid for part in self._contexts.dataset.parts)
+        self.notes = self._contexts.dataset.notes + self._contexts.notes + self._trained_on_notes()
         if self.horizon > _FAR * layout.horizon:
             self.notes += self._far_notes()
+
+    def _labels(self) -> list[str]:
+        """A field keeps the input's own names, unless those are no more than units, as KNMI's are."""
+        config, own = self._run.config, list(self._contexts.dataset.labels)
+        if config.layout.kind == "field" and len(own) == config.layout.channels and own[0] not in ("mm", "dBZ"):
+            return own
+        return config.labels or [f"channel {number + 1}" for number in range(config.layout.channels)]
+
+    def _trained_on_notes(self) -> list[str]:
+        """A hindcast is made to be scored, so it says if the run has learnt from its dates."""
+        if not (self.hindcast and (path := self._run.folder / "splits.npz").exists()):
+            return []
+        known = History.read(path).data_sets()
+        trained = [(first, last) for one in known for split, first, last in one.periods if split == TRAIN]
+        count = sum(any(first <= time < last for first, last in trained) for time in self._contexts.issue_times())
+        warning = f"Warning: {count} of the forecasts begin within the dates that the run was trained on."
+        return [f"{warning} `compare RUN FILE.nc` scores only those that it was not."] * bool(count)
 
     def _far_notes(self) -> list[str]:
         """What to expect so far past the trained horizon."""
@@ -88,18 +116,25 @@ class Predictions:
     def first(self, count: int) -> Iterator[Prediction]:
         """Those of the first `count` sequences."""
         contexts = itertools.islice(self._contexts, count)
-        for shape, alike in itertools.groupby(contexts, key=lambda context: context.clip.frames.shape[2:]):
+        for (shape, _), alike in itertools.groupby(contexts, key=_form):
             size = max(1, min(self._batch_size, VALUES_AT_ONCE // check_size(self.samples, self.horizon, shape)))
             while batch := list(itertools.islice(alike, size)):
                 length = self._run.config.layout.context + self.horizon
                 clip = concatenate([attach(context.clip, context.words, length) for context in batch])
-                forecaster = functools.partial(self._run.forecaster, passes=self._passes)
+                forecaster = wrapped(
+                    functools.partial(self._run.forecaster, passes=self._passes), batch[0].grid, self.fit
+                )
                 numbers = [context.number for context in batch]
                 with memory_advice(MEMORY_FLAGS):
                     futures = forecaster(clip, numbers, horizon=self.horizon, samples=self.samples, seed=self._seed)
                 futures = require_finite(futures, clip.mask)
                 futures = batch[0].restored(self._run.config.layout.traits.for_user(futures))
                 yield from map(Prediction, batch, futures.mean(axis=1, keepdims=True) if self.mean else futures)
+
+
+def _form(context: Context) -> tuple[tuple[int, ...], bool]:
+    """Contexts that agree in this can be predicted together."""
+    return context.clip.frames.shape[2:], bool(context.grid and context.grid.wraps)
 
 
 def of_one_size(predictions: Iterable[Prediction]) -> Iterator[Prediction]:

@@ -5,20 +5,23 @@ from typing import Any, NamedTuple
 
 from foreframe.config.keywords import as_request
 from foreframe.config.request import Request
+from foreframe.data.dataset import choose
 from foreframe.data.options import MAX_VALUES
 from foreframe.inference.opening import open_run
 from foreframe.inference.prediction import Prediction, Predictions, Summaries, of_one_size
 from foreframe.inference.trained import Trained
-from foreframe.reports import films, plain
+from foreframe.reports import films, plain, sheets
 from foreframe.reports.colouring import clips_that_fit
-from foreframe.reports.predictions import write_arrays, write_picture
+from foreframe.reports.palette import MOST_VARIABLES
+from foreframe.reports.predictions import caption, write_arrays, write_picture
 from foreframe.runs import outputs
 from foreframe.runs.side_files import replacing_all
 from foreframe.utils.errors import UserError
 from foreframe.utils.options import numbers
 
-_PICTURES, _FILMS, _LABELLED = (".png",), (".gif", ".mp4"), (".nc", ".csv")
+_PICTURES, _FILMS, _LABELLED = (".png",), (".gif", ".mp4"), (".nc", ".csv", ".tif", ".tiff")
 _MOST_FILMS, _MOST_CSV_VALUES = 1000, 10_000_000
+_MAPPED = 4  # The most forecasts on one picture of maps.
 
 
 class WrittenPredictions(NamedTuple):
@@ -43,6 +46,8 @@ def write_predictions(**flags: Any) -> WrittenPredictions:
     _check_form(request, output, summaries, series=run.config.layout.kind == "series")
 
     found = Predictions(run, request)
+    if (use.variables or use.coastlines) and not (found.has_grid and suffix in _PICTURES + _FILMS and not use.plain):
+        raise UserError("--variables and --coastlines are for a picture of maps that have coordinates or dates.")
     for note in found.notes:
         print(note)
     count, read = found.count, request.input_paths(run.config.settings.data)
@@ -56,6 +61,9 @@ def write_predictions(**flags: Any) -> WrittenPredictions:
             write_arrays(found.first(count), fresh, summaries)
         elif suffix in _LABELLED:
             _write_labelled(found, fresh, summaries, run)
+        elif found.has_grid:
+            count = min(count, _MAPPED)
+            _write_maps(found, count, fresh, summaries, run, request)
         else:
             count = min(count, clips_that_fit(run.config.layout))
             write_picture(list(found.first(count)), fresh, summaries, run)
@@ -105,20 +113,47 @@ def _film_paths(found: Predictions, output: Path, read: list[str]) -> list[Path]
 
 
 def _write_labelled(found: Predictions, output: Path, summaries: Summaries, run: Trained) -> None:
-    from foreframe.reports import datasets  # xarray takes a while to import.
+    from foreframe.reports import forecast_tables, geotiff, netcdf  # xarray takes a while to import.
 
-    as_table, forecasts = output.suffix.lower() == ".csv", list[Prediction]()
-    limit = _MOST_CSV_VALUES if as_table else MAX_VALUES
+    suffix, forecasts = output.suffix.lower(), list[Prediction]()
+    if suffix.startswith(".tif") and found.count > 1:
+        raise UserError(f"A GeoTIFF holds one forecast, and there are {found.count}. Write .nc, or give one --start.")
+    limit = _MOST_CSV_VALUES if suffix == ".csv" else MAX_VALUES
     for prediction in of_one_size(found.first(found.count)):
         if (size := found.count * prediction.samples.size) > limit:
             raise UserError(
                 f"{output.name} would hold {size:,} values; the limit is {limit:,}. Lower --samples, or write .npy."
             )
         forecasts.append(prediction)
-    labels = run.config.labels or [f"channel {number}" for number in range(1, run.config.layout.channels + 1)]
-    if as_table:
-        units = found.grid.get("units") or [""] * len(labels)
-        datasets.write_csv(forecasts, output, summaries, labels=labels, units=units)
-    else:
+    labels, units = found.labels, found.grid.get("units") or [""] * len(found.labels)
+    if suffix == ".csv":
+        forecast_tables.write_csv(forecasts, output, summaries, labels=labels, units=units, hindcast=found.hindcast)
+    elif suffix == ".nc":
         source = f"Foreframe, run {run.folder.resolve().name!a} at step {run.checkpoint.step}"
-        datasets.write_netcdf(forecasts, output, summaries, labels=labels, grid=found.grid, source=source)
+        netcdf.write_netcdf(
+            forecasts, output, summaries, labels=labels, facts=found.grid, source=source, hindcast=found.hindcast
+        )
+    else:
+        geotiff.write_geotiff(forecasts[0], output, summaries, labels=labels, units=units)
+
+
+def _write_maps(
+    found: Predictions, count: int, output: Path, summaries: Summaries, run: Trained, request: Request
+) -> None:
+    from foreframe.reports import coastlines, maps
+
+    labels, use = found.labels, request.use
+    units, meanings = found.grid.get("units") or [""] * len(labels), found.grid.get("meanings") or [{}] * len(labels)
+    asked = (
+        [choose(name, labels, flag="variables", where=use.input) for name in use.variables.split(",")]
+        if use.variables
+        else labels
+    )
+    shown = [maps.Variable(n, labels[n], units[n], meanings[n]) for n in map(labels.index, asked[:MOST_VARIABLES])]
+    title = caption(run) + f" · {len(shown)} of {len(labels)} variables; --variables picks" * (len(asked) > len(shown))
+    lines = coastlines.read_lines(Path(use.coastlines)) if use.coastlines else None
+    drawn = maps.Maps(list(found.first(count)), shown, summaries, mean=found.mean, caption=title, lines=lines)
+    if output.suffix.lower() in _PICTURES:
+        sheets.save_image(drawn.sheet(), output)
+    else:
+        sheets.save_animation(drawn.animation(), output)

@@ -12,7 +12,7 @@ from foreframe.evaluation.verdicts import BASELINES, Scores
 from foreframe.runs.folder import Config, MetricsLog
 
 Chart = dict[str, Any]
-BY_LEAD = ("mse", "crps", "ssim", "sharpness", "lpips")
+_BY_LEAD = ("mse", "rmse", "crps", "acc", "ssim", "sharpness", "lpips")
 _POINTS = 20_000  # The most points in a curve. A longer log is subsampled.
 _OFF_SCALE = 3  # A baseline this many times as far from the ideal as any model does not set the axis.
 _CURVES = {
@@ -44,10 +44,16 @@ def training(runs: Mapping[str, tuple[Path, Config]], colours: Mapping[str, int]
     return list(charts.values())
 
 
+def lead_scores(rows: Mapping[str, Scores]) -> list[str]:
+    """Those that are shown against lead time."""
+    shown = score_names.shown(name for row in rows.values() for name in row)
+    return [name for name in _BY_LEAD if name in shown]
+
+
 def by_lead(rows: Mapping[str, Scores]) -> list[Chart]:
     """Scores against lead time, with a line for each forecast. `limits` leave out baselines that are far off."""
     charts = []
-    for key in BY_LEAD:
+    for key in lead_scores(rows):
         lines = [
             _line(label, range(1, len(row[key]["by_lead"]) + 1), row[key]["by_lead"])
             | {"colour": colour, "dashed": label in BASELINES.values()}

@@ -35,7 +35,7 @@ def _explained(names: Iterable[str]) -> list[str]:
 
 
 def _lead_tables(rows: Mapping[str, text.Scores]) -> list[list[list[str]]]:
-    return [text.by_lead(rows, name) for name in charts.BY_LEAD if any(name in row for row in rows.values())]
+    return [text.by_lead(rows, name) for name in charts.lead_scores(rows)]
 
 
 def write_comparison(
@@ -48,14 +48,18 @@ def write_comparison(
 ) -> None:
     """A self-contained page. `scores` has `heading`, `provenance`, `findings`, `by_variable` and `conventions`."""
     named = {row["name"]: row["scores"] for row in rows}
-    shown = {"table": tables.means(rows), "explained": _explained(rows[0]["scores"]), "leads": _lead_tables(named)}
+    shown = {
+        "table": tables.means(rows),
+        "explained": _explained(score_names.shown(rows[0]["scores"])),
+        "leads": _lead_tables(named),
+    }
     # A run has the colour of its row, which it shares with its other seeds.
     colours = {name: place for place, row in enumerate(rows) for name in row["runs"]}
     curves = charts.training({name: (run.folder, run.config) for name, run in runs.items()}, colours)
     _render(
         "compare.html",
         path,
-        title=" · ".join(runs),
+        title=" · ".join(name for row in rows for name in row["runs"]),
         differences={"heading": tables.difference_heading(rows), "table": tables.differences(rows, brief=True)},
         settings=settings,
         scores={**scores, **shown, "variables": []},

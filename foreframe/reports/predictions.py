@@ -13,7 +13,6 @@ from foreframe.inference.prediction import Prediction, Summaries, of_one_size
 from foreframe.inference.trained import Trained
 from foreframe.reports import sheets
 from foreframe.reports.colouring import Shown, strips_of, with_chances
-from foreframe.reports.datasets import stacked_coordinates
 from foreframe.reports.palette import Palette, run_palettes
 from foreframe.reports.particles import drawn
 from foreframe.reports.plots import Series, plot_series
@@ -24,7 +23,7 @@ SHOWN = 8  # The most plans, or samples of a forecast, in one picture.
 
 def write_arrays(forecasts: Iterator[Prediction], output: Path, summaries: Summaries) -> None:
     """Writes [N,S,horizon,H,W,C], and beside it the quantiles, probabilities and coordinates, if there are any."""
-    coordinates = []
+    coordinates: list[Any] = []
 
     def blocks() -> Iterator[np.ndarray]:
         for context, samples in of_one_size(forecasts):
@@ -39,7 +38,9 @@ def write_arrays(forecasts: Iterator[Prediction], output: Path, summaries: Summa
                 write_rows(partial, (summary(samples)[None] for samples in np.load(output, "r")))
     if all(coordinates):
         with replacing(output.with_suffix(".coordinates.npz")) as partial:
-            np.savez(partial, **stacked_coordinates(coordinates))
+            shared = [name for name in coordinates[0] if all(name in one for one in coordinates)]
+            stacked: dict[str, Any] = {name: np.stack([one[name] for one in coordinates]) for name in shared}
+            np.savez(partial, **stacked)
 
 
 def write_picture(forecasts: list[Prediction], output: Path, summaries: Summaries, run: Trained) -> None:
@@ -88,16 +89,17 @@ def _strips(clips: list[Shown], run: Trained) -> tuple[list[sheets.Strip], str]:
     return strips_of(clips, palettes), left_out
 
 
-def _caption(run: Trained) -> str:
+def caption(run: Trained) -> str:
+    """Which weights made a picture."""
     return f"{run.folder.resolve().name}, step {run.checkpoint.step}"
 
 
 def _write_plot(series: list[Series], output: Path, run: Trained) -> None:
-    sheets.save_image(plot_series(series, caption=_caption(run), labels=run.config.labels), output)
+    sheets.save_image(plot_series(series, caption=caption(run), labels=run.config.labels), output)
 
 
 def _write_strips(strips: list[sheets.Strip], output: Path, run: Trained, note: str = "") -> None:
-    drawing: dict[str, Any] = {"context": run.config.layout.context, "caption": _caption(run), "note": note}
+    drawing: dict[str, Any] = {"context": run.config.layout.context, "caption": caption(run), "note": note}
     if output.suffix.lower() == ".png":
         sheets.save_image(sheets.sheet(strips, **drawing), output)
     else:

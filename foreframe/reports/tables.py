@@ -43,7 +43,7 @@ def difference_heading(rows: Rows) -> str:
 
 
 def _cells(rows: Rows, shown: Rows, cell: Any, brief: bool) -> Cells:
-    names = [name for name in rows[0]["scores"] if not (brief and name in _REPEATED)]
+    names = [name for name in score_names.shown(rows[0]["scores"]) if not (brief and name in _REPEATED)]
     header = [f"{score_names.short(name)} {score_names.arrow(name)}" for name in names]
     body = [[row["name"], *(cell(row["scores"][n]) if n in row["scores"] else "-" for n in names)] for row in shown]
     return [["", *header], *body]

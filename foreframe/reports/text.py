@@ -49,7 +49,7 @@ def variables(scores: Scores) -> dict[str, Scores]:
 
 def columns(rows: Mapping[str, Scores]) -> list[str]:
     """The scores that `table` shows."""
-    first, *others = (name for name in next(iter(rows.values())) if name != "crps")
+    first, *others = (name for name in score_names.shown(next(iter(rows.values()))) if name != "crps")
     return [first, "crps", *others]
 
 
@@ -100,8 +100,12 @@ def heading(scores: Scores) -> str:
     """One line that says what was scored: the clips, their length, the step and the data range."""
     step = f"step {scores['step']}, " if "step" in scores else ""
     frames = f"{scores['context']}+{scores['horizon']} frames"
-    scale = f"data range {number(scores['data_range'])}"
+    scale = "in the data's units" if _of_fields(scores) else f"data range {number(scores['data_range'])}"
     return f"{clips(scores)}, {frames}, {step}{POOLED if 'variables' in scores else scale}"
+
+
+def _of_fields(scores: Scores) -> bool:
+    return "rmse" in scores["model"]["sample_mean"]
 
 
 def clips(scores: Scores) -> str:
@@ -121,7 +125,9 @@ def provenance(scores: Scores) -> list[str]:
     if frames := scores.get("left_out"):
         lines.append(f"Not scored for having been trained on: {frames:,} frame{'' if frames == 1 else 's'}.")
     if share := scores.get("not_forecast"):
-        lines.append(f"{100 * share:.3g}% of the cells were left out of every score, since the forecast is NaN there.")
+        each = ", ".join(f"{100 * own:.3g}% in {name}" for name, own in scores.get("empty", {}).items())
+        reason = f"a forecast is empty there: {each}" if each else "the forecast is NaN there"
+        lines.append(f"{100 * share:.3g}% of the cells were left out of every score, since {reason}.")
     return lines
 
 
@@ -182,7 +188,7 @@ def full_report(scores: Scores) -> list[str]:
     """The lines of a whole evaluation: heading, table of scores, error by lead time and findings."""
     rows = forecasts(scores)
     lines = [heading(scores), *provenance(scores), "", *aligned(table(rows)), ""]
-    for name in ("mse", "crps"):
+    for name in ("rmse" if _of_fields(scores) else "mse", "crps"):
         lines += [*aligned(by_lead(rows, name)), ""]
     if each := variables(scores):
         for name, own in each.items() if len(each) <= _TABLES_PRINTED else ():
@@ -193,7 +199,8 @@ def full_report(scores: Scores) -> list[str]:
 
 def variable_heading(name: str, scores: Scores) -> str:
     """The title of one variable's table."""
-    return f"{name}, in its own units, data range {number(scores['data_range'])}"
+    scale = "" if _of_fields(scores) else f", data range {number(scores['data_range'])}"
+    return f"{name}, in its own units{scale}"
 
 
 def closing_lines(scores: Scores) -> list[str]:

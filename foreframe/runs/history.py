@@ -11,7 +11,7 @@ from foreframe.data.clips.source import Source, read_dataset
 from foreframe.data.dataset import SPLITS
 from foreframe.data.options import DataOptions
 from foreframe.data.sequences import Sequences
-from foreframe.data.splits import division
+from foreframe.data.splits import division, dryness
 from foreframe.data.splits.division import Division
 from foreframe.data.splits.history import History
 from foreframe.data.splits.segments import UNUSED
@@ -84,7 +84,7 @@ def new_division(flags: Flags, sequences: Sequences) -> Division:
     ancestors = inherited(init_from, sequences.options, sequences)
     splits = division.divide(sequences, ancestors)
     unknown = [] if ancestors.complete else [UNKNOWN.format("the run that this one learns from")]
-    return dataclasses.replace(splits, notes=[*splits.notes, *unknown])
+    return dataclasses.replace(splits, notes=[*splits.notes, *dryness.warnings(sequences, splits.segments), *unknown])
 
 
 def own_source(folder: Path, config: Config, options: DataOptions) -> Source:

@@ -35,6 +35,7 @@ REVISION = 3  # Stored as `reading` in config.json. A run of cc2cc3e has 1, or n
 _ADDED_SETTINGS: dict[str, Any] = {
     **dict.fromkeys(["muon", "lr_cosine", "labels", "instructions"], False),
     **dict.fromkeys(["minutes", "patience", "captions", "include", "level", "missing", "time_column", "group_columns"]),
+    **dict.fromkeys(["inputs", "validation_from", "test_from"]),
     "held_out": 0.1,
     "curriculum_steps": 500,
 }

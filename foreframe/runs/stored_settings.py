@@ -17,7 +17,7 @@ from foreframe.runs.folder import Config, read_digests
 from foreframe.utils.errors import UserError
 
 _CLIP_SHAPE = {"context", "horizon", "stride", "height", "width", "channels", "conditioned", "log_scale"}
-_CLIP_SHAPE |= {"labels", "instructions"}
+_CLIP_SHAPE |= {"labels", "instructions", "inputs"}
 
 
 def parent_settings(flags: Flags) -> Settings | None:

@@ -172,9 +172,7 @@ class Monitor(Silent):
         return [f"Step {best.step} was better ({name} {best.best_error:.4g} against {last:.4g}). {advice}"]
 
     def _clips(self, count: int, *, overlapping: bool = False) -> Selection:
-        layout = self._source.layout
-        patches = self._source.options.fit == "patch"
-        pixels = math.prod(self._source.native) if patches else layout.height * layout.width
+        patches, pixels = self._source.options.fit == "patch", self._source.largest
         count = max(2, min(count, 4 * count * _PIXELS_OF_A_CLIP // pixels))
         clips = select(self._source, self._split, count, every_frame=overlapping)
         clips = clips._replace(held_out=clips.held_out and self._source.division.history.complete)
@@ -236,7 +234,7 @@ def _validation_score(config: Config) -> str:
 
     One sample's squared error would prefer the blurriest checkpoint of a model that is trained to vary.
     """
-    varying = set() if migration.validates_by_mse(config.reading) else {"patch_energy", "energy", "cot"}
+    varying = set() if migration.validates_by_mse(config.reading) else {"patch_energy", "energy", "crps", "cot"}
     return "crps" if varying.intersection(config.settings.loss.terms) else "mse"
 
 

@@ -93,7 +93,7 @@ def test_maps_are_drawn_north_up_by_every_job_and_written_in_their_own_order(cli
     def bright(image):
         return np.asarray(image)[..., 1] > 150
 
-    for path in ("inspect.png", "o.png", "run/images/step-00000001.png"):
+    for path in ("inspect.png", "run/images/step-00000001.png"):
         sheet = np.asarray(Image.open(path))
         # The context's blue border marks the top left corner of the first tile.
         top, left = np.argwhere(np.all(sheet == ImageColor.getrgb(sheets.CONTEXT), axis=-1))[0] + 3

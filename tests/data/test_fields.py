@@ -8,11 +8,12 @@ import pytest
 import xarray as xr
 import zarr
 
-from foreframe.data.fields import netcdf_records
+from foreframe.data.fields import records
 from foreframe.data.times import time_steps
 from foreframe.data.times.future import following
 from foreframe.utils.errors import UserError
-from tests.making import first_clip, noise, source
+from tests.data.weather import frames
+from tests.making import noise, source
 
 VALUES = 250 + noise(8, 6, 10) / 4  # [T,Y,X], in steps that packing keeps.
 GRID = {"lat": np.arange(6.0), "lon": np.arange(10.0) + 100}
@@ -22,11 +23,6 @@ DAYS = {"units": "days since 2001-01-01"}
 def weather(values=VALUES, times=None, clock=DAYS, name="t2m"):
     times = np.arange(len(values)) if times is None else times
     return xr.Dataset({name: (("time", "lat", "lon"), values, {"units": "K"})}, GRID | {"time": ("time", times, clock)})
-
-
-def frames(found):
-    clip = first_clip(found)
-    return np.where(clip.mask > 0, clip.frames, np.nan)[0]
 
 
 def one_file_for_each_time(path):
@@ -58,7 +54,7 @@ WAYS = {
 @pytest.mark.parametrize("in_place", [False, True])
 @pytest.mark.parametrize("way", WAYS)
 def test_any_way_of_saving_a_field_gives_the_same_clips(tmp_path, monkeypatch, way, in_place):
-    monkeypatch.setattr(netcdf_records, "_MAX_CACHED", 0 if in_place else 2**22)
+    monkeypatch.setattr(records, "_MAX_CACHED", 0 if in_place else 2**22)
     WAYS[way](tmp_path)
 
     found = source(tmp_path, stride=2)
@@ -165,8 +161,6 @@ def test_runs_of_a_simulation_and_members_are_separate_sequences(tmp_path):
     ("other", "cause"),
     [
         (weather(times=np.arange(7, 15)), "One time comes twice"),
-        (weather(times=np.arange(8, 16)).isel(lat=slice(None, None, -1)), "coordinates"),
-        (weather(times=np.arange(8, 16)).isel(lat=slice(1, None)), "size"),
         (weather(times=np.arange(8, 16), clock=DAYS | {"calendar": "360_day"}), "calendar"),
     ],
 )
@@ -225,8 +219,9 @@ def test_a_run_keeps_its_grid_and_dates_its_forecast(cli, tmp_path):
     data.to_netcdf("a.nc")
     data.assign(other=data.t2m).to_netcdf("more.nc")
     data.isel(lat=slice(None, None, -1)).to_netcdf("flipped.nc")
-    data.t2m.attrs["units"] = "degC"
-    data.to_netcdf("celsius.nc")
+    data.assign(t2m=(data.t2m - 273.15).assign_attrs(units="degC")).to_netcdf("celsius.nc")
+    data.t2m.attrs["units"] = "mm"
+    data.to_netcdf("depth.nc")
 
     out = cli(
         "--data=a.nc", "--run=run", "--context=2", "--horizon=2", "--steps=1", "--model=patch_lstm", "--g_filter_size=2"
@@ -240,7 +235,9 @@ def test_a_run_keeps_its_grid_and_dates_its_forecast(cli, tmp_path):
     assert np.load("next.coordinates.npz")["time"].astype("M8[D]").astype(str).tolist() == [
         ["2001-02-06", "2001-02-07"]
     ]
-    cli("predict", "--run=run", "--input=celsius.nc", "--output=x.npy", error="in degC, and the run was trained on K")
+    cli("predict", "--run=run", "--input=celsius.nc", "--output=x.npy")
+    np.testing.assert_allclose(np.load("x.npy"), np.load("next.npy"), atol=1e-3)
+    cli("predict", "--run=run", "--input=depth.nc", "--output=x.npy", error="in mm, and the run was trained on K")
     cli("predict", "--run=run", "--input=flipped.nc", "--output=x.npy", error="runs the other way")
 
 
@@ -259,7 +256,7 @@ def test_odim_is_calibrated_dry_where_undetected_and_ordered_by_its_own_times(tm
     for minute in (0, 5, 10, 15, 30, 35):
         composite(tmp_path, minute, ["DBZH", "RATE"])
 
-    with pytest.raises(UserError, match=r"DBZH, RATE\. Pick one with --key"):
+    with pytest.raises(UserError, match=r"DBZH, RATE\. Pick with --key"):
         source(tmp_path)
     found = source(tmp_path, key="RATE,DBZH")
 

@@ -1,20 +1,18 @@
-"""Reads the metadata of one NetCDF file or Zarr store with xarray: variables, dimensions, times and grid."""
+"""Finds the variables of a gridded file: their dimensions, units, times and grids."""
 
-import contextlib
 import re
-import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from foreframe.data.arrays.array_files import refuse_pickles
+from foreframe.data.fields import georeference
+from foreframe.data.fields.containers import Container
+from foreframe.data.options import DataOptions
 from foreframe.data.times import dates
 from foreframe.data.times.time_steps import DAY, EPOCH, unusual_steps
-from foreframe.utils.errors import UserError
 
-_LOCK = threading.RLock()  # The NetCDF library is not thread-safe.
 _NAMES = {
     "T": r"(valid_?|x)?times?(_counter)?|t|dates?|days?|months?|years?|frames?",
     "Y": r"y|r?lat(itude)?|nav_lat|south_north|northing|rows?|n?j|ny",
@@ -22,10 +20,12 @@ _NAMES = {
     "N": r"(ensemble|member|number|realization|sample|trajectory|episode|simulation|run|batch|sequence)s?(_id)?",
 }
 _STANDARD_NAMES = {"T": "time", "Y": "(grid_)?latitude|projection_y.*", "X": "(grid_)?longitude|projection_x.*"}
+_UNITS = {"T": ".* since .*", "Y": georeference.NORTH, "X": georeference.EAST}
 _BY_LETTER = {"T": "T", "H": "Y", "Y": "Y", "W": "X", "X": "X", "N": "N"}  # Of --axes.
 _CALENDARS = {"gregorian": "standard", "365_day": "noleap", "366_day": "all_leap"}
 _MAX_LEVELS = 1000
-_TIME_ATTRIBUTES = ("valid_time", "time_coverage_start", "nominal_product_time", "start_time")
+_TIME_ATTRIBUTES = ("valid_time", "nominal_product_time", "time_coverage_start", "start_time")
+_PRECIPITATION, _DEPTH = re.compile(r"precip|rain|accum", re.IGNORECASE), re.compile(r"[cm]?m|kg[ ./]m[*^]*-?2")
 
 
 class Variable(NamedTuple):
@@ -37,8 +37,21 @@ class Variable(NamedTuple):
     units: str
     times: list[float] | None  # With a `calendar`, in seconds since `EPOCH`.
     calendar: str | None
-    corners: list[float]  # The first and last coordinates of Y and X, which tell grids apart.
+    grid: list[Any]  # Its `georeference.identity`.
     time_unit: str  # What times without a calendar count.
+    # Any `standard_name` and `long_name`. For a sum, mean or extreme over time, CF's `method` and any stated `period`
+    # in seconds, of which the share `after` lies after the map's time.
+    meaning: dict[str, Any]
+
+    @property
+    def accumulation(self) -> float | None:
+        """The seconds that it sums over, if it is a sum and states them."""
+        return self.meaning.get("period") if self.meaning.get("method") == "sum" else None
+
+    @property
+    def sides(self) -> tuple[str, str]:
+        """The names of the dimensions along its rows and its columns."""
+        return str(self.dimension("Y")), str(self.dimension("X"))
 
     @property
     def steps(self) -> Sequence[float]:
@@ -54,58 +67,33 @@ class Variable(NamedTuple):
         return self.sizes.get(self.dimension(role) or "", 1)
 
 
-@contextlib.contextmanager
-def locked(path: Path) -> Iterator[None]:
-    """Serialises the use of datasets, and turns the libraries' errors into one that names the file."""
-    with _LOCK:
-        try:
-            yield
-        except UserError:
-            raise
-        except (OSError, RuntimeError, ValueError, KeyError) as error:
-            raise UserError(f"{path} is empty, truncated, corrupt or not NetCDF or Zarr ({error}).") from None
-
-
-def open_dataset(path: Path) -> Any:
-    """Opens an `xarray.Dataset` lazily, without decoding its values or times."""
-    import xarray
-
-    as_stored: Any = {"mask_and_scale": False, "decode_times": False, "decode_timedelta": False, "cache": False}
-    if path.is_dir():
-        refuse_pickles(path)
-        return xarray.open_dataset(path, engine="zarr", consolidated=False, **as_stored)
-    return xarray.open_dataset(path, engine="netcdf4", **as_stored)
-
-
-def variables_of(path: Path, axes: str | None = None) -> dict[str, Variable]:
-    """The variables that have two spatial dimensions. `axes` overrides the roles in those of its rank."""
-    with locked(path), open_dataset(path) as dataset:
-        # The library reads the missing end of a NetCDF 3 file as zeros.
-        if path.is_file() and path.stat().st_size < dataset.nbytes and _is_uncompressed(path):
-            raise UserError(f"{path} is truncated: it is smaller than its variables.")
-        bounds = {one.attrs.get(key) for one in dataset.variables.values() for key in ("bounds", "climatology")}
-        maps = [name for name, one in dataset.data_vars.items() if name not in bounds and one.dtype.kind in "biuf"]
-        found = {str(name): _variable(dataset, dataset[name], axes or "") for name in maps}
+def variables_of(path: Path, container: Container, options: DataOptions) -> dict[str, Variable]:
+    """The variables that have two spatial dimensions. --axes overrides the roles in those of its rank."""
+    found = {}
+    with container.opened(path, options) as datasets:
+        for dataset in datasets:
+            bounds = {one.attrs.get(key) for one in dataset.variables.values() for key in ("bounds", "climatology")}
+            for name, array in dataset.data_vars.items():
+                if name not in bounds and array.dtype.kind in "biuf" and not georeference.is_place(name, array):
+                    found[str(name)] = variable_of(dataset, array, options.axes or "")
     return {name: variable for name, variable in found.items() if variable}
 
 
-def _is_uncompressed(path: Path) -> bool:
-    with path.open("rb") as file:
-        return file.read(3) == b"CDF"
-
-
-def _role(name: str, attributes: dict[str, Any]) -> str:
+def role_of(name: str, attributes: dict[str, Any]) -> str:
+    """That of a dimension or coordinate, as in `Variable.roles`."""
     if attributes.get("axis") in ("T", "Y", "X"):
         return attributes["axis"]
-    for patterns, text in ((_STANDARD_NAMES, str(attributes.get("standard_name"))), (_NAMES, name.lower())):
+    texts = str(attributes.get("standard_name")), name.lower(), str(attributes.get("units"))
+    for patterns, text in zip((_STANDARD_NAMES, _NAMES, _UNITS), texts, strict=True):
         for role, pattern in patterns.items():
             if re.fullmatch(pattern, text):
                 return role
-    return "T" if " since " in str(attributes.get("units")) else "L"
+    return "L"
 
 
-def _variable(dataset: Any, array: Any, axes: str) -> Variable | None:
-    roles = {str(name): _role(str(name), dataset[name].attrs) for name in array.dims}
+def variable_of(dataset: Any, array: Any, axes: str = "") -> Variable | None:
+    """None unless it has two dimensions of space."""
+    roles = {str(name): role_of(str(name), dataset[name].attrs) for name in array.dims}
     if len(axes) == len(roles):
         roles = {name: _BY_LETTER.get(letter, "L") for name, letter in zip(roles, axes.upper(), strict=True)}
     # If several dimensions claim a role, the longest gets it.
@@ -125,18 +113,49 @@ def _variable(dataset: Any, array: Any, axes: str) -> Variable | None:
         {name: [f"{v:g}" if values.dtype.kind == "f" else str(v) for v in values] for name, values in levels.items()},
         str(array.attrs.get("units", "")),
         *_times(dataset, array, names.get("T")),
-        [float(np.float32(dataset[names[role]].values[end])) for role in "YX" for end in (0, -1)],
+        georeference.identity(dataset, array, (names["Y"], names["X"])),
         str(dataset[names["T"]].attrs.get("units", names["T"])) if "T" in names else "",
+        _meaning(dataset, array),
     )
+
+
+def _meaning(dataset: Any, array: Any) -> dict[str, Any]:
+    found: dict[str, Any] = {
+        key: str(array.attrs[key]) for key in ("standard_name", "long_name") if array.attrs.get(key)
+    }
+    stated = re.search(r"time: (sum|mean|maximum|minimum)", str(array.attrs.get("cell_methods")))
+    is_amount = _PRECIPITATION.search(f"{array.name} {found}") and _DEPTH.fullmatch(str(array.attrs.get("units")))
+    if not (stated or is_amount):
+        return found
+    found["method"] = stated[1] if stated else "sum"
+    if isinstance(period := array.attrs.get("period"), int):  # The other formats' readers set it.
+        return found | ({"period": period, "after": 0.0} if period > 0 else {})
+    return found | _period(dataset)
+
+
+def _period(dataset: Any) -> dict[str, float]:
+    """From the bounds of time, or from a `start_time` beside it. Months and years differ in length, and give none."""
+    for name, time in dataset.variables.items():
+        if role_of(name, time.attrs) != "T" or name == "start_time" or " since " not in str(time.attrs.get("units")):
+            continue
+        if (bounds := dataset.variables.get(time.attrs.get("bounds"))) is not None and bounds.size == 2 * time.size:
+            ends = [seconds_of(values, time.attrs)[0] for values in bounds.values.reshape(-1, 2).T]
+        elif (start := dataset.variables.get("start_time")) is not None and start.shape == time.shape:
+            ends = [seconds_of(np.ravel(one.values), one.attrs)[0] for one in (start, time)]
+        else:
+            continue
+        lengths = np.unique(np.subtract(ends[1], ends[0]).round())
+        if len(lengths) == 1 and 0 < lengths[0] < 27 * DAY:
+            after = ends[1][0] - seconds_of(np.ravel(time.values)[:1], time.attrs)[0][0]
+            return {"period": float(lengths[0]), "after": after / float(lengths[0])}
+    return {}
 
 
 def _times(dataset: Any, array: Any, dimension: str | None) -> tuple[list[float] | None, str | None]:
     """The times along `dimension`, or else the file's single time, and their CF calendar if they are dates."""
-    import cftime
-
     along = (dimension,) if dimension else ()
     candidates = {str(name): one for name, one in dataset.variables.items() if one.dims == along}
-    candidates = {name: one for name, one in candidates.items() if _role(name, one.attrs) == "T"}
+    candidates = {name: one for name, one in candidates.items() if role_of(name, one.attrs) == "T"}
     candidates = {name: one for name, one in candidates.items() if one.dtype.kind in "iuf"} or candidates
     if not candidates:
         stated = dataset.attrs | array.attrs
@@ -148,10 +167,16 @@ def _times(dataset: Any, array: Any, dimension: str | None) -> tuple[list[float]
     name = max(
         candidates, key=lambda n: ("valid" in n, candidates[n].attrs.get("standard_name") == "time", n == dimension)
     )
-    values, units = np.ravel(candidates[name].values), str(candidates[name].attrs.get("units"))
+    return seconds_of(np.ravel(candidates[name].values), candidates[name].attrs)
+
+
+def seconds_of(values: np.ndarray, attributes: dict[str, Any]) -> tuple[Any, str | None]:
+    """Stored times as seconds since `EPOCH` with their CF calendar, or else as they are."""
+    import cftime
+
     if values.dtype.kind not in "iuf":
         return _from_text(values.astype(str).tolist())
-    calendar = str(candidates[name].attrs.get("calendar", "standard")).lower()
+    units, calendar = str(attributes.get("units")), str(attributes.get("calendar", "standard")).lower()
     calendar = _CALENDARS.get(calendar, calendar)
     if units.startswith("day as %Y%m%d") and calendar not in ("standard", "proleptic_gregorian"):
         days = [cftime.datetime(v // 10**4, v // 100 % 100, v % 100, calendar=calendar) for v in values.astype(int)]
@@ -182,21 +207,3 @@ def with_dates(variables: Sequence[Variable]) -> Sequence[Variable]:
     times = found.times if found.form == "epoch" or found.form[-1] == "S" else found.times.round()
     pieces = np.split(times, np.cumsum([len(one.steps) for one in variables])[:-1])
     return [one._replace(times=own.tolist(), calendar="standard") for one, own in zip(variables, pieces, strict=True)]
-
-
-def grid_of(path: Path, name: str, variable: Variable) -> dict[str, Any]:
-    """The coordinates of a variable's rows and columns, and its projection, for `Dataset.grid`."""
-    with locked(path), open_dataset(path) as dataset:
-        axes = {}
-        for role, plain, geographic in (("Y", "y", "lat"), ("X", "x", "lon")):
-            if (dimension := variable.dimension(role)) in dataset.variables:
-                axis = dataset[dimension]
-                in_degrees = str(dimension).lower().startswith(geographic)
-                axes[geographic if in_degrees else plain] = {
-                    "dimension": dimension,
-                    "units": str(axis.attrs.get("units", "")),
-                    "values": axis.values.astype("float64").tolist(),
-                }
-        mapping = dataset.variables.get(dataset[name].attrs.get("grid_mapping"))
-        projection = {key: np.asarray(value).tolist() for key, value in getattr(mapping, "attrs", {}).items()}
-    return {"axes": axes, "projection": {key: value for key, value in projection.items() if not key.startswith("_")}}
