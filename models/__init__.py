@@ -6,6 +6,7 @@ The tables hold names, not classes, so that flags can be checked without importi
 GENERATORS = {
     "latent_flow": "foreframe.models.generators.latent_flow:LatentFlow",
     "tracks": "foreframe.models.generators.tracks.generator:Tracks",
+    "cascade": "foreframe.models.generators.cascade:Cascade",
     "warp": "foreframe.models.generators.retired.warp:Warp",
     "sprites": "foreframe.models.generators.retired.sprites:Sprites",
     "simvp": "foreframe.models.generators.retired.simvp:SimVP",
@@ -28,5 +29,6 @@ OBJECTIVES = {
     "mae": "foreframe.models.objectives.pixel:AbsoluteError",
     "energy": "foreframe.models.objectives.pixel:EnergyScore",
     "patch_energy": "foreframe.models.objectives.patch_energy:PatchEnergy",
+    "crps": "foreframe.models.objectives.crps:Crps",
     "acceleration": "foreframe.models.objectives.acceleration:Acceleration",
 }

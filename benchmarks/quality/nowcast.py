@@ -1,96 +1,103 @@
-"""A rain nowcast by the general model, beside pysteps' STEPS ensemble on the same clips.
+"""Sets --preset=nowcast against pysteps' STEPS ensemble.
 
     pip install pysteps
-    python -m benchmarks.quality.nowcast SAMPLES [test|validation]
+    python -m benchmarks.quality.nowcast SAMPLES skill    # each of SAMPLES/rain_events, after training on the others
+    python -m benchmarks.quality.nowcast SAMPLES speed    # 20 members of the 700x700 maps in SAMPLES/odim
 
-It rains in half of the one day in SAMPLES/netcdf/bom_c10, and those hours are divided in time. The run is kept in
-trained/nowcast.
+The runs, the forecasts and a map of each event are kept in trained/nowcast.
 """
 
-import contextlib
-import io
+import json
+import resource
+import statistics
 import sys
+import time
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-import pysteps
+import xarray
 
 import foreframe
 from benchmarks.quality.runs import code_folder
 from benchmarks.targets import against, finish
+from examples import steps_hindcast
+from foreframe.evaluation.diagnostics import power_spectrum
+from foreframe.evaluation.metrics import fair_crps
 
-_MAPS = {"train": slice(0, 44), "val": slice(44, 56), "test": slice(56, 74)}
-_CONTEXT, _HORIZON, _MEMBERS = 4, 6, 8
-_NATIVE, _SIDE = 512, 128
-_RECIPE: dict[str, Any] = {"fit": "resize", "height": _SIDE, "log_scale": 0.1, "flip": True, "random_crop": 0.5}
-_KILOMETRES, _MINUTES = 256, 10  # Across a map, and between two.
-_DRY, _DRY_DECIBELS = 0.1, -15.0  # The rain threshold in mm/h, and the value of dry cells, as in pysteps.
-
-
-def divided(files: Path, folder: Path) -> Path:
-    """Links the maps into a folder for each split."""
-    for split, part in _MAPS.items():
-        (folder / split).mkdir(parents=True, exist_ok=True)
-        for file in sorted(files.glob("*.nc"))[part]:
-            if not (link := folder / split / file.name).exists():
-                link.symlink_to(file.resolve())
-    return folder
+_MEMBERS, _EVERY, _HORIZON = 8, 4, 12
+_WAVES = ((1, 6), (6, 24), (24, 96))  # Across a map of 384 km: from 64 km up, 16 to 64 km, and 4 to 16 km.
 
 
-def all_clips(data: Path, split: str, side: int) -> np.ndarray:
-    """Every window of the split, overlapping: [N,T,side,side,1], in mm."""
-    count = len(range(144)[_MAPS["val" if split == "validation" else split]])
-    source = foreframe.read(data, context=1, horizon=count - 1, fit="resize", height=side, width=side)
-    maps, length = np.nan_to_num(source.clips(source.windows(split), [0]).frames[0]), _CONTEXT + _HORIZON
-    return np.stack([maps[start : start + length] for start in range(count - length + 1)])
+def _trained_without(event: Path) -> foreframe.Run:
+    folder = code_folder("nowcast") / event.stem
+    for file in event.parent.glob("*.nc"):
+        link = folder / "data" / ("test" if file == event else "train") / file.name
+        link.parent.mkdir(parents=True, exist_ok=True)
+        link.unlink(missing_ok=True)
+        link.symlink_to(file.resolve())
+    return foreframe.train(folder / "data", preset="nowcast", run=folder / "run")
 
 
-def steps(context: np.ndarray) -> np.ndarray:
-    """STEPS at the size of the context [K,H,W,1], then brought to the run's: [members,horizon,H,W,1]."""
-    side, rates = context.shape[1], context[..., 0].astype(float) * 60 / _MINUTES
-    decibels = np.where(rates >= _DRY, 10 * np.log10(np.maximum(rates, _DRY)), _DRY_DECIBELS)
-    settings = {"precip_thr": 10 * np.log10(_DRY), "kmperpixel": _KILOMETRES / side, "timestep": _MINUTES, "seed": 1}
-    with contextlib.redirect_stdout(io.StringIO()):
-        motion = pysteps.motion.get_method("LK")(decibels)
-        members = pysteps.nowcasts.get_method("steps")(decibels[-3:], motion, _HORIZON, _MEMBERS, **settings)
-    # What has come in over the edge is NaN, and counts as dry.
-    rain = np.where(members > _DRY_DECIBELS, 10 ** (members / 10), 0) * _MINUTES / 60
-    factor = side // _SIDE
-    return rain.reshape(_MEMBERS, _HORIZON, _SIDE, factor, _SIDE, factor, 1).mean(axis=(3, 5))
+def _left_out(event: Path) -> float:
+    """Prints the figures of one event, and returns our CRPS over that of STEPS, as `compare` gives them."""
+    run, rain = _trained_without(event), xarray.load_dataset(event).rain
+    ours, theirs, table, picture = (
+        run.folder.with_name(name) for name in ("ours.nc", "steps.nc", "table.json", "map.png")
+    )
+    first, last = np.datetime_as_string(rain.time.values[[3, -1 - _HORIZON]], "m")
+    given = {"run": run.folder, "input": event, "samples": _MEMBERS}
+    foreframe.write_predictions(**given, start=f"{first}..{last}", every=_EVERY, output=ours)
+    foreframe.write_predictions(**given, start=last, output=picture)
+    steps_hindcast.hindcast(str(event), str(ours), str(theirs))
+    foreframe.compare(ours, theirs, truth=event, output=table)
+    rows = {row["name"]: row["scores"] for row in json.loads(table.read_bytes())["rows"]}
+    crps, spread = ([rows[path.name][name]["value"] for path in (ours, theirs)] for name in ("crps", "spread_skill"))
+
+    # Over whole maps, what STEPS leaves empty counts as dry.
+    members = [xarray.load_dataset(path).rain.fillna(0).transpose("member", ...) for path in (ours, theirs)]
+    truth = rain.sel(time=members[0].time).values
+    whole = [np.nanmean(fair_crps(one.values, truth)) for one in members]
+    sampled, real = (
+        np.mean([power_spectrum(one[..., None]) for one in maps.reshape(-1, *truth.shape[-2:])], axis=0)
+        for maps in (members[0].values[:, :, -1], np.nan_to_num(truth[:, -1]))
+    )
+    power = ", ".join(f"{np.mean(sampled[low:high] / real[low:high]):.2f}" for low, high in _WAVES)
+    print(
+        f"{event.stem}: {len(truth)} forecasts; CRPS over STEPS' on whole maps {whole[0] / whole[1]:.2f}; "
+        f"its spread/skill {spread[1]:.2f}; power over the truth's at the last lead {power}"
+    )
+    against(f"{event.stem}: CRPS over STEPS'", crps[0] / crps[1], at_most=1)
+    against(f"{event.stem}: spread/skill", spread[0], at_least=0.7)
+    against(f"{event.stem}: spread/skill", spread[0], at_most=1.3)
+    return crps[0] / crps[1]
 
 
-def report(samples: Path, split: str) -> None:
-    """Prints the scores of each ensemble, and of those that need no training."""
-    folder = code_folder("nowcast")
-    data = divided(samples / "netcdf/bom_c10", folder / "data")
-    run = foreframe.train(data, run=folder / "run", context=_CONTEXT, horizon=_HORIZON, **_RECIPE)
-    clips = all_clips(data, split, _SIDE)
-    contexts, truth = clips[:, :_CONTEXT], clips[:, _CONTEXT:]
-    ensembles = {
-        "model": run.predict(contexts, samples=_MEMBERS, axes="NTHWC"),
-        "STEPS": np.stack([steps(context) for context in contexts]),
-        "STEPS at full size": np.stack([steps(clip[:_CONTEXT]) for clip in all_clips(data, split, _NATIVE)]),
-    }
+def skill(samples: Path) -> None:
+    """Leaves out one event at a time."""
+    ratios = [_left_out(event) for event in sorted((samples / "rain_events").glob("*.nc"))]
+    against("Mean CRPS over STEPS'", statistics.mean(ratios), at_most=0.92)
 
-    crps = {}
-    for name, members in ensembles.items():
-        scores: dict[str, Any] = foreframe.score(truth, members, context=contexts)
-        model, last = scores["model"], scores["baselines"]["last_frame"]["mae_pixel"]["value"]
-        crps[name] = model["ensemble"]["crps"]["value"]
-        print(
-            f"{name}, on {len(clips)} clips: CRPS {crps[name]:.3f} mm, or {crps[name] / last:.2f} of the last map's; "
-            f"spread/skill {model['ensemble']['spread_skill']['value']:.2f}, "
-            f"sharpness {model['sample_mean']['sharpness']['by_lead'][-1]:.2f}"
-        )
-    for name, row in scores["baselines"].items():
-        if "crps" in row:
-            print(f"{name}: CRPS {row['crps']['value'] / last:.2f} of the last map's")
-    against("CRPS over that of the better STEPS", crps.pop("model") / min(crps.values()), at_most=1)
+
+def speed(samples: Path) -> None:
+    """From maps in memory to members in memory, with the motion's estimate. Ours includes tracing the network."""
+    folder = code_folder("nowcast") / "speed"
+    if not (folder / "config.json").exists():
+        foreframe.train(samples / "rain_events", preset="nowcast", steps=1, run=folder)
+        sys.exit("Made a run to time. Repeat the command, so that the memory of training does not count.")
+    context = foreframe.read(samples / "odim").dataset.parts[0].read(0, np.arange(4)).frames
+    run, began = foreframe.load(folder), time.perf_counter()
+    run.predict(context, samples=20, any_range=True)
+    ours, gigabytes = time.perf_counter() - began, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+    began = time.perf_counter()
+    steps_hindcast.steps(context[..., 0], horizon=_HORIZON, members=20, kilometres=1, minutes=5)
+    theirs = time.perf_counter() - began
+    print(f"Ours {ours:.1f} s, STEPS {theirs:.1f} s")
+    against("Times as fast as STEPS", theirs / ours, at_least=5)
+    against("Peak memory, GB", gigabytes, at_most=4)
 
 
 if __name__ == "__main__":
-    if len(sys.argv) < 2 or sys.argv[2:] not in ([], ["test"], ["validation"]):
+    if sys.argv[2:] not in (["skill"], ["speed"]):
         sys.exit(__doc__)
-    report(Path(sys.argv[1]), (*sys.argv[2:], "test")[0])
+    (skill if sys.argv[2] == "skill" else speed)(Path(sys.argv[1]))
     finish()

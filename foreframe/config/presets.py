@@ -96,6 +96,13 @@ PRESETS = {
         model=ModelOptions.pick(pretrained.NETWORK),
         optimizer=OptimizerOptions(lr=1.5e-3, warmup=100, lr_decay_steps=150_000),
     ),
+    "nowcast": Preset(
+        run=RunOptions(steps=1000, save_every=500),
+        data=DataOptions(context=4, horizon=12, height=96, width=96, fit="patch"),
+        model=ModelOptions(model="cascade"),
+        loss=LossOptions(objective="crps"),
+        optimizer=OptimizerOptions(muon=False, lr=1e-2, lr_decay_steps=1000),
+    ),
     "quickstart": Preset(
         run=RunOptions(steps=2000, save_every=500),
         data=DataOptions(dataset="digits", height=32, width=32),

@@ -30,6 +30,16 @@ def blur(clips: Tensor, sigma: float) -> Tensor:
     return from_planes(_separable(to_planes(clips), matrix))
 
 
+def smooth_noise(noise: Tensor, sigma: float) -> Tensor:
+    """White noise [B,T,h,w,C] blurred by a Gaussian, and scaled so that its variance stays 1, also at the edges."""
+
+    def matrix(length: int) -> np.ndarray:
+        weights = np.exp(-0.5 * np.square((np.arange(length)[:, None] - np.arange(length)) / sigma))
+        return (np.where(weights > 1e-6, weights, 0) / np.linalg.norm(weights, axis=0)).astype("float32")
+
+    return from_planes(_separable(to_planes(noise), matrix))
+
+
 def upsample(clips: Tensor, factor: int) -> Tensor:
     """Bilinear upsampling: -> [B,T,H*factor,W*factor,C]."""
     return from_planes(upsample_planes(to_planes(clips), factor))
@@ -60,8 +70,8 @@ def lucas_kanade(before: Tensor, after: Tensor) -> Tensor:
     """Optical flow between grey frames [B,T,H,W,1] of unit variance, at three scales: [B,T,H/4,W/4,6]."""
     flows = []
     for scale in (1, 2, 4):
-        sums = pool(_products(pool(before, scale), pool(after, scale)), 4 // scale)
-        flows.append(scale * _solve_flow(box_blur(sums) if scale > 1 else sums))
+        sums = pool(flow_products(pool(before, scale), pool(after, scale)), 4 // scale)
+        flows.append(scale * solve_flow(box_blur(sums) if scale > 1 else sums))
     return ops.concatenate(flows, axis=-1)
 
 
@@ -71,20 +81,20 @@ def drift(before: Tensor, after: Tensor, *, refinements: int = 0) -> Tensor:
     Going from coarse to fine finds fast motion, and gives a region without texture the motion of its surroundings.
     Each refinement is one more step in narrower windows, which sharpens the flow at the edges of what moves.
     """
-    flow = upsample(box_blur(8 * _solve_flow(box_blur(_products(pool(before, 8), pool(after, 8))))), 2)
+    flow = upsample(box_blur(8 * solve_flow(box_blur(flow_products(pool(before, 8), pool(after, 8))))), 2)
     for scale in (4, 2, 1):
         table = warp_table(pool(before, scale))
         warped = warp(table, upsample(flow, 4 // scale) / scale)
-        sums = pool(_products(warped, pool(after, scale)), 4 // scale)
-        flow = box_blur(flow + scale * _solve_flow(box_blur(sums)))
+        sums = pool(flow_products(warped, pool(after, scale)), 4 // scale)
+        flow = box_blur(flow + scale * solve_flow(box_blur(sums)))
     for _ in range(refinements):
-        sums = pool(_products(warp(table, upsample(flow, 4)), after), 4)
-        flow = flow + _solve_flow((sums + box_blur(sums)) / 2)
+        sums = pool(flow_products(warp(table, upsample(flow, 4)), after), 4)
+        flow = flow + solve_flow((sums + box_blur(sums)) / 2)
     return flow
 
 
 @fused
-def _products(before: Tensor, after: Tensor) -> Tensor:
+def flow_products(before: Tensor, after: Tensor) -> Tensor:
     """Products of the derivatives in space and time at each pixel: the terms of the Lucas-Kanade equations."""
     mean = (before + after) / 2
     mean = per_frame(lambda images: ops.pad(images, ((0, 0), (1, 1), (1, 1), (0, 0)), "symmetric"), mean)
@@ -95,8 +105,8 @@ def _products(before: Tensor, after: Tensor) -> Tensor:
 
 
 @fused
-def _solve_flow(sums: Tensor) -> Tensor:
-    """Solves the 2x2 Lucas-Kanade system at each position, given local means of `_products`."""
+def solve_flow(sums: Tensor) -> Tensor:
+    """Solves the 2x2 Lucas-Kanade system at each position, given local means of `flow_products`."""
     yy, xx, xy, yt, xt = ops.split(sums, 5, axis=-1)
     # Ridge regularisation sets to 0 what the picture cannot show: flow in flat regions, and flow along an edge.
     ridge = 0.003 + 0.05 * (yy + xx)
