@@ -91,6 +91,7 @@ def test_gdal_finds_a_forecast_from_odim_in_its_place_and_the_runs_units(cli, ru
     assert "from mm to mm h-1, by a factor of 12" in said
 
 
+@pytest.mark.slow
 def test_an_accumulation_keeps_its_bounds_and_a_rotated_grid_its_names(cli):
     data = rain(RAIN, units="mm").rename(y="rlat", x="rlon")
     data.rlat.attrs, data.rlon.attrs = (
@@ -119,6 +120,7 @@ def test_an_accumulation_keeps_its_bounds_and_a_rotated_grid_its_names(cli):
     assert pyproj.CRS(found.crs.crs_wkt).to_cf()["grid_north_pole_latitude"] == 40
 
 
+@pytest.mark.slow
 def test_inputs_need_no_future_and_cannot_see_it(cli):
     data = rain(RAIN, step="h")
     data.assign(wind=data.rain[:, ::-1].variable).to_netcdf("in.nc")
@@ -145,7 +147,7 @@ def test_on_a_global_grid_the_far_side_of_the_seam_is_seen(columns, wraps):
     assert np.array_equal(wrapped(eastward, grid, "patch")(Clip(frames), [0])[:, 0], np.roll(frames, 1, -2)) == wraps
 
 
-@pytest.mark.parametrize("south_first", [False, True])
+@pytest.mark.parametrize("south_first", [pytest.param(False, marks=pytest.mark.slow), True])
 def test_a_map_has_north_up_and_the_classes_of_rain(cli, run, south_first):
     values = np.zeros((2, 16, 16), "float32")
     values[:, :8], values[:, 8:] = 5, 1.5

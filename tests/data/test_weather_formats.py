@@ -228,7 +228,8 @@ def test_ome_zarr_is_read_at_full_size_and_one_depth_without_its_labels(tmp_path
     for group in (root, root.create_group("labels").create_group("cells")):
         group.attrs.update(pyramid if version == 2 else {"ome": pyramid})
         for level, data in enumerate((stack, stack[..., ::2, ::2])):
-            group.create_array(str(level), data=data, dimension_names=names if version == 3 else None)
+            named = {"dimension_names": names} if version == 3 else {}
+            group.create_array(str(level), shape=data.shape, dtype=data.dtype, **named)[:] = data
 
     with pytest.raises(UserError, match="2 levels along Z"):
         source(tmp_path)
