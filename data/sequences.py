@@ -12,6 +12,7 @@ from foreframe.data.files.inventory import Inventory
 from foreframe.data.files.survey import recognise
 from foreframe.data.options import DataOptions
 from foreframe.data.splits.segments import stated_segments
+from foreframe.data.times import dates
 from foreframe.data.times.frame_names import times_in_names
 
 
@@ -63,5 +64,5 @@ def seconds_on(dataset: Dataset, part: Part, index: int) -> np.ndarray | None:
     if not part.clock:
         return None
     if (clock := part.clock(index)).dtype.kind == "M":
-        return (clock - np.datetime64(0, "s")) / np.timedelta64(1, "s")
+        return dates.seconds(clock)
     return clock if dataset.grid.get("calendar") else None

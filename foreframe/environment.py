@@ -7,7 +7,7 @@ import gymnasium
 import numpy as np
 
 from foreframe.data.values import offsets
-from foreframe.inference.contexts import Context
+from foreframe.inference.context import Context
 from foreframe.inference.plans import require_actions
 from foreframe.inference.trained import Trained
 from foreframe.models.forecast import Forecast

@@ -19,7 +19,7 @@ from foreframe.utils.errors import UserError
 FILES = r".*\.(geo)?tiff?"
 _ITEM = re.compile(r'<Item name="([^"]+)"([^>]*)>([^<]*)</Item>')
 # Radar services give ODIM's coding under these names, in place of GDAL's own.
-_CODING = {"gain": "scale_factor", "offset": "add_offset", "nodata": "_FillValue"}
+_CODING = {"gain": "scale_factor", "offset": "add_offset", "nodata": "missing_value"}
 
 
 def recognises(survey: Survey) -> bool:
@@ -82,8 +82,6 @@ def _notes(tags: dict[str, str]) -> dict[str, Any]:
     nested = _ITEM.findall(html.unescape(tags.get("GDAL_METADATA", "")))
     items = {name.lower(): value for name, value in tags.items()} | {name.lower(): text for name, _, text in nested}
     found: dict[str, Any] = {cf: float(items[name]) for name, cf in _CODING.items() if {name, "gain"} <= items.keys()}
-    if "_FillValue" in found:
-        found["missing_value"] = found.pop("_FillValue")
     if "observation time" in items:
         found["valid_time"] = items["observation time"]
     for name, attributes, text in nested:

@@ -107,7 +107,7 @@ class Grid:
             positions = (np.arange(size[side]) + 0.5) * len(values) / size[side] - 0.5
             return np.interp(positions, np.arange(len(values)), values)
 
-        return self._mapped(size, middles, lambda places: framing.fit(_unwrapped(places)[None], size, fit)[0])
+        return self._mapped(size, middles, lambda places: framing.fit(unwrapped(places)[None], size, fit)[0])
 
     def _mapped(
         self,
@@ -143,7 +143,8 @@ def cell_edges(middles: np.ndarray) -> np.ndarray:
     return np.r_[middles - np.r_[steps[0], steps][: len(middles)] / 2, middles[-1] + steps[-1] / 2]
 
 
-def _unwrapped(places: np.ndarray) -> np.ndarray:
+def unwrapped(places: np.ndarray) -> np.ndarray:
+    """Latitudes and longitudes [H,W,2], of which the longitudes do not jump by 360 degrees."""
     longitudes = np.unwrap(np.unwrap(places[..., 1], period=360, axis=1), period=360, axis=0)
     return np.dstack([places[..., 0], longitudes])
 

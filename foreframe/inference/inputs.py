@@ -1,14 +1,18 @@
-"""Opening data as a new run would, and the options under which a trained run reads other data."""
+"""Opening data as a new run would, and other data as a trained run reads it."""
 
 import dataclasses
 import functools
 import os
 
+import numpy as np
+
 from foreframe.config.request import Request
 from foreframe.config.resolve import check_format_flags, data_options
 from foreframe.config.settings import MAY_CHANGE, READER_FLAGS, Flags
-from foreframe.data.arrays import in_memory, positions
+from foreframe.data.arrays import arrays, in_memory, positions
 from foreframe.data.clips.source import Source, read_dataset
+from foreframe.data.dataset import Dataset
+from foreframe.data.files.progress import reporting
 from foreframe.data.files.survey import recognise
 from foreframe.data.options import DataOptions
 from foreframe.data.tables.csv_files import is_unnamed
@@ -16,6 +20,9 @@ from foreframe.data.tables.series import as_flag
 from foreframe.runs.folder import Config
 from foreframe.runs.history import new_division
 from foreframe.runs.stored_settings import parent_settings
+
+_AXES = {3: "THW", 4: "THWC", 5: "NTHWC"}
+_SERIES_AXES = _AXES | {1: "T", 2: "TD", 3: "NTD"}
 
 
 def open_new_source(request: Request) -> Source:
@@ -75,3 +82,25 @@ def input_options(config: Config, flags: Flags, *, is_array: bool = False) -> Da
     if options.dataset == own.dataset in ("netcdf", "odim", "grib", "geotiff") and not options.key:
         options = dataclasses.replace(options, key=",".join(dict.fromkeys(name.split()[0] for name in config.labels)))
     return options
+
+
+def read_input(
+    options: DataOptions,
+    frames: np.ndarray | None,
+    *,
+    name: str,
+    types: np.ndarray | str | None = None,
+    series: bool = False,
+) -> Dataset:
+    """An input, from `frames` or else from its files. `types` are those of particles."""
+    by_rank = {} if options.dataset != "arrays" else _SERIES_AXES if series else _AXES
+    if isinstance(types, np.ndarray) and frames is None:
+        types = str(in_memory.save(types, "conditioning", options.cache_dir))
+    if isinstance(types, str):
+        options, types = dataclasses.replace(options, conditioning=types), None
+    if frames is not None:
+        return in_memory.read(frames, options, name=name, conditioning=types, by_rank=by_rank)
+    if options.dataset != "arrays":
+        return read_dataset(options)
+    with reporting(f"Reading {options.data}"):
+        return arrays.read(options, by_rank=by_rank)

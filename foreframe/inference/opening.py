@@ -17,8 +17,7 @@ from foreframe.data.files.survey import recognise
 from foreframe.data.options import DataOptions
 from foreframe.data.video.decoding import frame_rate
 from foreframe.inference import input_checks
-from foreframe.inference.contexts import read_input
-from foreframe.inference.inputs import input_options
+from foreframe.inference.inputs import input_options, read_input
 from foreframe.inference.trained import Trained
 from foreframe.runs import outputs
 from foreframe.runs.folder import Config

@@ -11,7 +11,8 @@ from foreframe.config.request import Request
 from foreframe.config.settings import READER_FLAGS
 from foreframe.data.arrays.array_files import open_arrays
 from foreframe.data.options import MAX_VALUES
-from foreframe.inference.contexts import Context, Contexts
+from foreframe.inference.context import Context
+from foreframe.inference.contexts import Contexts
 from foreframe.inference.prediction import Prediction
 from foreframe.inference.trained import Trained
 from foreframe.models.backends import memory_advice

@@ -12,7 +12,8 @@ from foreframe.config.request import Request
 from foreframe.data.splits.history import History
 from foreframe.data.splits.segments import TRAIN
 from foreframe.inference.cases import VALUES_AT_ONCE, check_size
-from foreframe.inference.contexts import Context, Contexts
+from foreframe.inference.context import Context
+from foreframe.inference.contexts import Contexts
 from foreframe.inference.trained import MEMORY_FLAGS, Trained
 from foreframe.inference.wrapping import wrapped
 from foreframe.models.backends import memory_advice
@@ -77,6 +78,8 @@ class Predictions:
         self.count, self.fit, self.hindcast = self._contexts.count, self._contexts.fit, self._contexts.hindcast
         self.grid = run.config.grid | self._contexts.dataset.grid  # The input's own, as far as it states one.
         self.labels = self._labels()
+        self.units = self.grid.get("units") or [""] * len(self.labels)
+        self.meanings = self.grid.get("meanings") or [{}] * len(self.labels)
         self.has_grid = layout.kind == "field" and all(part.grid for part in self._contexts.dataset.parts)
         self.notes = self._contexts.dataset.notes + self._contexts.notes + self._trained_on_notes()
         if self.horizon > _FAR * layout.horizon:

@@ -125,7 +125,7 @@ def _write_labelled(found: Predictions, output: Path, summaries: Summaries, run:
                 f"{output.name} would hold {size:,} values; the limit is {limit:,}. Lower --samples, or write .npy."
             )
         forecasts.append(prediction)
-    labels, units = found.labels, found.grid.get("units") or [""] * len(found.labels)
+    labels, units = found.labels, found.units
     if suffix == ".csv":
         forecast_tables.write_csv(forecasts, output, summaries, labels=labels, units=units, hindcast=found.hindcast)
     elif suffix == ".nc":
@@ -142,8 +142,7 @@ def _write_maps(
 ) -> None:
     from foreframe.reports import coastlines, maps
 
-    labels, use = found.labels, request.use
-    units, meanings = found.grid.get("units") or [""] * len(labels), found.grid.get("meanings") or [{}] * len(labels)
+    labels, units, meanings, use = found.labels, found.units, found.meanings, request.use
     asked = (
         [choose(name, labels, flag="variables", where=use.input) for name in use.variables.split(",")]
         if use.variables

@@ -6,17 +6,17 @@ from typing import Any, NamedTuple
 
 import matplotlib
 import numpy as np
-from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.colors import BoundaryNorm, ListedColormap, Normalize
 from matplotlib.figure import Figure
 from PIL import Image
 
-from foreframe.data.fields.grids import METRES, Grid, cell_edges
+from foreframe.data.fields.grids import METRES, Grid, cell_edges, unwrapped
 from foreframe.data.times.time_steps import describe_step
 from foreframe.data.values import units
 from foreframe.inference.prediction import Prediction, Summaries
 from foreframe.reports import coastlines
 from foreframe.reports.palette import Palette
+from foreframe.reports.plots import as_image
 
 _RAIN_RATES = (0.1, 0.25, 0.5, 1, 2, 4, 8, 16, 32, 64)  # The lower ends of the classes, in mm/h.
 _ECHOES = (5, 10, 15, 20, 25, 30, 35, 40, 45, 55)  # In dBZ.
@@ -109,7 +109,7 @@ class Maps:
                 rotation=90, ha="right", va="center", fontsize=9, parse_math=False,
             )  # fmt: skip
             _colour_bar(figure, axes, row.scale)
-        return _image(figure)
+        return as_image(figure)
 
     def animation(self) -> Iterator[Image.Image]:
         """A picture for each time of the context and of the forecast, with a panel for each forecast."""
@@ -123,7 +123,7 @@ class Maps:
         for lead in range(1 - self._context, self._horizon + 1):
             for mesh, row in zip(meshes, self._rows, strict=True):
                 self._paint(mesh, row, lead, titled=True)
-            yield _image(figure)
+            yield as_image(figure)
             figure.set_layout_engine("none")  # Or the panels would shift with the length of their titles.
 
     def _figure(self, rows: int, columns: int, *, bars: int) -> tuple[Figure, np.ndarray]:
@@ -176,8 +176,7 @@ def _coordinates(grid: Grid) -> tuple[np.ndarray, np.ndarray, tuple[str, str], A
     y, x = grid.projected(0), grid.projected(1)
     if x is None or y is None:
         if grid.read_places and np.isfinite(places := grid.read_places()).all():
-            longitudes = np.unwrap(np.unwrap(places[..., 1], period=360, axis=1), period=360, axis=0)
-            return longitudes, places[..., 0], ("longitude (°E)", "latitude (°N)"), None, 1
+            return unwrapped(places)[..., 1], places[..., 0], ("longitude (°E)", "latitude (°N)"), None, 1
         y, x = (np.arange(count + 1.0) * (1 if grid.rises(side) else -1) for side, count in enumerate(grid.size))
         return x - x.min(), y - y.min(), ("cells from the left", "cells from the bottom"), None, 1
     x, y, crs, stated = cell_edges(x), cell_edges(y), grid.crs(), grid.axes[str(grid.key(1))]["units"]
@@ -226,8 +225,3 @@ def _colour_bar(figure: Figure, axes: Any, scale: _Scale) -> None:
     )
     bar.ax.tick_params(labelsize=7)
     bar.set_label(scale.title, fontsize=8, parse_math=False)
-
-
-def _image(figure: Figure) -> Image.Image:
-    pixels, size = FigureCanvasAgg(figure).print_to_buffer()
-    return Image.frombytes("RGBA", size, pixels).convert("RGB")

@@ -11,6 +11,7 @@ import numpy as np
 import xarray
 
 from foreframe.data.fields.grids import METRES, Grid
+from foreframe.data.times.dates import seconds
 from foreframe.data.times.time_steps import EPOCH
 from foreframe.inference.prediction import Prediction, Summaries
 from foreframe.utils.errors import RunError, UserError
@@ -26,6 +27,7 @@ _AXES = {
 _ROTATED = {"y": "grid_latitude", "x": "grid_longitude"}
 _RESERVED_NAMES = {"sequence", "member", "lead", "time", "local_time", "time_bounds", "bounds", "quantile", "threshold"}
 _RESERVED_NAMES |= {"crs", "forecast_period", ISSUED}
+_DIFFERENT_DATES = "The sequences of this hindcast have different dates. Predict each by itself, with --include."
 
 
 def write_netcdf(
@@ -50,7 +52,7 @@ def write_netcdf(
             {0: forecasts[0]} if all((one.context.grid or grid).axes == grid.axes for one in forecasts) else records
         )
     if len(forecasts) % len(records):
-        raise UserError("The sequences of this hindcast have different dates. Predict each by itself, with --include.")
+        raise UserError(_DIFFERENT_DATES)
     shape = len(records), len(forecasts) // len(records)
     samples = np.stack([one.samples for one in forecasts], axis=1)
     samples = samples.reshape(len(samples), *shape, *samples.shape[2:])
@@ -61,7 +63,7 @@ def write_netcdf(
     units, meanings = facts.get("units") or [""] * len(labels), facts.get("meanings") or [{}] * len(labels)
     bounded = _add_time_bounds(dataset, meanings)
     names, rest = (
-        variable_names(labels, taken={*map(str, dataset.variables), *grid.dimensions}),
+        _variable_names(labels, taken={*map(str, dataset.variables), *grid.dimensions}),
         ["sequence", "issue", "lead", *grid.dimensions],
     )
     for values, name, label, unit, meaning in zip(
@@ -93,12 +95,12 @@ def write_netcdf(
     _save(_without_single_dimensions(dataset, grid, hindcast=hindcast), output)
 
 
-def variable_names(labels: Sequence[str], taken: set[str] | None = None) -> list[str]:
+def _variable_names(labels: Sequence[str], taken: set[str]) -> list[str]:
     """Unique names that NetCDF allows. Each label stays whole in `long_name`."""
     names: list[str] = []
     for label in labels:
         name = re.sub(r"\W+", "_", label).strip("_")[:60] or "value"
-        while name in _RESERVED_NAMES or name in names or name in (taken or ()):
+        while name in _RESERVED_NAMES or name in names or name in taken:
             name += "_"
         names.append(name)
     return names
@@ -187,7 +189,7 @@ def _times(forecasts: Sequence[Prediction], shape: tuple[int, int], calendar: st
 def _seconds(times: np.ndarray, calendar: Any) -> np.ndarray:
     """Since `EPOCH`. Times in a calendar that NumPy lacks arrive as text."""
     if times.dtype.kind == "M":
-        return (times - np.datetime64(0, "s")) / np.timedelta64(1, "s")
+        return seconds(times.ravel()).reshape(times.shape)
     dates = [cftime.datetime.strptime(text[:19], "%Y-%m-%dT%H:%M:%S", calendar=calendar) for text in times.ravel()]
     return np.reshape(cftime.date2num(dates, EPOCH, calendar), times.shape).astype("float64")
 
@@ -210,9 +212,7 @@ def _without_single_dimensions(dataset: xarray.Dataset, grid: Grid, *, hindcast:
     if hindcast:
         issued = dataset[ISSUED].variable
         if np.ptp(issued.values, axis=0).any():
-            raise UserError(
-                "The sequences of this hindcast have different dates. Predict each by itself, with --include."
-            )
+            raise UserError(_DIFFERENT_DATES)
         dataset = dataset.assign_coords({ISSUED: issued[0]}).swap_dims(issue=ISSUED)
     else:
         dataset = dataset.squeeze("issue")

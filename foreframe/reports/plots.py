@@ -68,6 +68,11 @@ def plot_series(series: Sequence[Series], *, caption: str, labels: Sequence[str]
     shown = f" ({len(dimensions)} of {count} dimensions)" if len(dimensions) < count else ""
     title = _wrapped(caption + shown, int(10 * width), 1)
     figure.suptitle(title, x=0.01, y=1 - 0.1 / height, ha="left", fontsize=11, parse_math=False)
+    return as_image(figure)
+
+
+def as_image(figure: Figure) -> Image.Image:
+    """The figure drawn in RGB."""
     pixels, size = FigureCanvasAgg(figure).print_to_buffer()
     return Image.frombytes("RGBA", size, pixels).convert("RGB")
 
