@@ -27,23 +27,32 @@ def applies_to(name: str, shape: tuple[int, ...]) -> bool:
     return hidden and len(shape) > 1 and min(math.prod(shape[:-1]), shape[-1]) >= _SMALLEST_SIDE
 
 
-def direction(momentum: Tensor) -> Tensor:
-    """[...,O] -> the same, with about the size of Adam's step, so that one learning rate serves both."""
-    matrix = ops.reshape(momentum, (-1, momentum.shape[-1]))
-    wide = matrix.shape[0] < matrix.shape[1]
-    orthogonal = ops.transpose(_orthogonalise(ops.transpose(matrix))) if wide else _orthogonalise(matrix)
-    return ops.reshape(orthogonal, momentum.shape) * (0.2 * math.sqrt(max(matrix.shape)))
+def directions(momenta: list[Tensor]) -> list[Tensor]:
+    """Each [...,O] -> the same, with about the size of Adam's step, so that one learning rate serves both.
+
+    Matrices of one shape are worked on together, which saves a GPU most of its launches.
+    """
+    matrices = [ops.reshape(momentum, (-1, momentum.shape[-1])) for momentum in momenta]
+    alike: dict[tuple[int, ...], list[int]] = {}
+    for number, matrix in enumerate(matrices):
+        alike.setdefault(tuple(matrix.shape), []).append(number)
+    found = {}
+    for (rows, columns), numbers in alike.items():
+        stack, upright = ops.stack([matrices[number] for number in numbers]), (0, 2, 1) if rows < columns else (0, 1, 2)
+        stack = ops.transpose(_orthogonalise(ops.transpose(stack, upright)), upright)
+        found |= zip(numbers, ops.unstack(stack * (0.2 * math.sqrt(max(rows, columns)))), strict=True)
+    return [ops.reshape(found[number], momentum.shape) for number, momentum in enumerate(momenta)]
 
 
 def _orthogonalise(tall: Tensor) -> Tensor:
     """Two steps at a time are taken on the small Gram matrix. All four would magnify a GPU's rounding too much."""
-    tall = tall / (ops.sqrt(ops.sum(ops.square(tall))) + 1e-12)
+    tall = tall / (ops.sqrt(ops.sum(ops.square(tall), axis=(1, 2), keepdims=True)) + 1e-12)
     for first, second in (_POLYNOMIALS[:2], _POLYNOMIALS[2:]):
-        gram = ops.einsum("ri,rj->ij", tall, tall)
+        gram = ops.einsum("nri,nrj->nij", tall, tall)
         factor = _polynomial(gram, *first)
         tall = tall @ (factor @ _polynomial(factor @ gram @ factor, *second))
     return tall
 
 
 def _polynomial(gram: Tensor, a: float, b: float, c: float) -> Tensor:
-    return a * np.eye(gram.shape[0], dtype="float32") + b * gram + c * (gram @ gram)
+    return a * np.eye(gram.shape[-1], dtype="float32") + b * gram + c * (gram @ gram)

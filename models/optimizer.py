@@ -91,12 +91,15 @@ class Adam:
         gradients = [gradient.scaled[name] for name in self._by_adam]
         after = _adam(before, gradients, factor, unbiased, applied, beta_1=options.beta_1, beta_2=options.beta_2)
         new = {key: value for pair in zip(keys, after, strict=True) for key, value in zip(*pair, strict=True)}
+        nesterov = []
         for name in self._by_muon:
             key, own = f"{self._prefix}/mean/{name}", gradient.scaled[name] * factor
             mean = state[key] + (own - state[key]) * (1 - options.beta_1)
-            nesterov = mean + (own - mean) * (1 - options.beta_1)
+            nesterov.append(mean + (own - mean) * (1 - options.beta_1))
             new[key] = ops.where(applied, mean, state[key])
-            new[name] = ops.where(applied, state[name] - rate * muon.direction(nesterov), state[name])
+        for name, direction in zip(self._by_muon, muon.directions(nesterov), strict=True):
+            direction = direction + options.weight_decay * state[name] if options.weight_decay else direction
+            new[name] = ops.where(applied, state[name] - rate * direction, state[name])
 
         updates = updates + ops.cast(applied, updates.dtype)
         if self._loss_scaling:

@@ -15,6 +15,7 @@ _TERM = re.compile(
     re.IGNORECASE,
 )
 _COT = {"objective": ["cot"]}
+_PATCH_ENERGY = {"objective": ["patch_energy"]}
 _GRAPH = {"model": ["graph"]}
 _FED_BACK = {"model": ["stable_lstm", "series_lstm", "patch_lstm", "convlstm_unet"]}
 _SMOOTHED = {"kernel": ["1d", "2d", "3d"]}
@@ -69,10 +70,20 @@ class LossOptions(Options):
         f"One of {', '.join(OBJECTIVES)}, your own as package.module:Class, or a sum such as mse+0.1*mae.",
     )
     curriculum_steps: int = option(
-        500,
-        "Steps over which the scored lead times grow to the whole horizon.",
-        low=1,
-        needs={"objective": ["patch_energy"]},
+        500, "Steps over which the scored lead times grow to the whole horizon.", low=1, needs=_PATCH_ENERGY
+    )
+    scored_leads: int = option(
+        2, "Frames of each sample that are drawn and scored.", low=1, high=64, needs=_PATCH_ENERGY
+    )
+    lead_bias: float = option(
+        1.3, "How much short lead times are favoured; 1 is not at all.", low=1, high=10, needs=_PATCH_ENERGY
+    )
+    calm_weight: float = option(
+        0.0,
+        "Weighs clips by their context's motion to minus this power, lest fast ones dominate a mixed data set.",
+        low=0,
+        high=1,
+        needs=_PATCH_ENERGY,
     )
     energy_samples: int = option(2, "Futures drawn for each context.", low=2, high=16, needs={"objective": ["energy"]})
     input_noise: float = option(
@@ -149,6 +160,7 @@ class OptimizerOptions(Options):
     lr_cosine: bool = option(True, "Cosine decay over one period, and then a constant rate.")
     beta_1: float = option(0.9, "Adam's decay of the mean gradient.", low=0, high=0.9999)
     beta_2: float = option(0.99, "Adam's decay of the squared gradient.", low=0, high=0.99999)
+    weight_decay: float = option(0.0, "Decoupled weight decay of the kernels that Muon updates.", low=0, high=10)
     clip_norm: float = option(
         1.0, "Largest gradient norm, for the generator and for the critics; 0 is no limit.", low=0
     )

@@ -1,10 +1,12 @@
 """Cuts a dataset into batches of clips. The batch of a step depends only on the seed and the step."""
 
 import collections
+import contextlib
 import dataclasses
 import functools
 import itertools
 import math
+import sys
 from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, NamedTuple
@@ -12,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from foreframe.data.clips import assembly, framing
+from foreframe.data.clips.processes import Read, in_processes
 from foreframe.data.clips.text import TextConditioning
 from foreframe.data.clips.windows import Windows, shuffled
 from foreframe.data.dataset import SPLITS, Dataset, Excerpt, Window, check_frame
@@ -327,11 +330,17 @@ class Source(Sequences):
         The reading threads also pass each `Clip` through `place`, which may move it to a device.
         """
 
-        def load(done: int) -> Any:
-            positions = [done * size + row for row in rows or range(size)]
-            return place(scaling.normalise(self.training_clips(positions, seed=seed)))
+        rows = rows or range(size)
+        read: Read = functools.partial(self.training_clips, seed=seed)
 
-        with ThreadPoolExecutor(threads) as pool:
+        def load(done: int) -> Any:
+            return place(scaling.normalise(read([done * size + row for row in rows])))
+
+        with contextlib.ExitStack() as stack:
+            frames_alone = not (self.layout.masked or self.layout.worded)
+            if self.dataset.in_processes and frames_alone and threads > 2 and sys.platform == "linux":
+                read = stack.enter_context(in_processes(read, count=threads, rows=len(rows)))
+            pool = stack.enter_context(ThreadPoolExecutor(threads))
             ahead: collections.deque[Future[Any]] = collections.deque()
             for done in itertools.count(start):
                 ahead.append(pool.submit(load, done))

@@ -177,7 +177,8 @@ class MappedArray:
 
     def __getitem__(self, index: Any) -> np.ndarray:
         with self.ready().open("rb") as file:
-            return np.array(np.memmap(file, self.dtype, "r", self.offset, self.shape, self._order)[index])
+            part = np.asarray(np.memmap(file, self.dtype, "r", self.offset, self.shape, self._order))[index]
+            return np.require(part, requirements="OE")
 
 
 class _CachedArray(MappedArray):

@@ -6,10 +6,11 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from foreframe.data.mixture import paths
+from foreframe.data.mixture import figures, paths
 from foreframe.data.mixture.camera import affine
 from foreframe.data.mixture.paths import log_uniform
 
+_FIGURES = 0.3  # The share of bodies that are stick figures.
 _FINER = 4  # Outlines are drawn this much finer, and then averaged.
 
 
@@ -32,6 +33,9 @@ def laid_over(frames: np.ndarray, texture: np.ndarray, random: np.random.Generat
     """Draws one to four bodies on uint8 frames [T,H,W,3], in plain colours or cut from a `texture` [h,w,3]."""
     length, height, width, _ = frames.shape
     for number in range(random.choice([1, 2, 3, 4], p=[0.4, 0.3, 0.2, 0.1])):
+        if random.random() < _FIGURES:
+            figures.draw(frames, random)
+            continue
         colour, grain = plain_colour(random), random.choice([0, 0.4, 1])
         for piece in _body(
             random, np.array([width, height], float), length, still=number > 0 and random.random() < 0.3

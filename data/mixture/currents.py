@@ -34,5 +34,6 @@ def _clouds(random: np.random.Generator, side: int, length: int) -> list[np.ndar
         noises = [random.standard_normal((side // scale + 2,) * 2, "float32") for _ in range(2)]
         large = np.stack([cv2.resize(noise, (side, side), interpolation=cv2.INTER_CUBIC).ravel() for noise in noises])
         phases = np.arange(length) / (lifetime * (scale / 2) ** 0.7)
-        fields += (weight * np.stack([np.cos(phases), np.sin(phases)], axis=1)).astype("float32") @ large
+        # A matrix product would start threads in each of the processes that make clips.
+        fields += np.einsum("kt,kp->tp", (weight * np.stack([np.cos(phases), np.sin(phases)])).astype("float32"), large)
     return list(np.clip((fields - level) * (255 / (3 - level)), 0, 255).astype("uint8").reshape(length, side, side))

@@ -9,7 +9,7 @@ from foreframe.data.mixture.paths import log_uniform, wandering
 def varied(frames: np.ndarray, random: np.random.Generator) -> np.ndarray:
     """uint8 [T,H,W,3] -> the same."""
     if random.random() < 0.5:
-        frames = frames[:, :, ::-1]
+        frames = cv2.flip(frames.reshape(-1, *frames.shape[2:]), 1).reshape(frames.shape)
     if random.random() < 0.2:
         frames = np.rot90(frames, int(random.integers(1, 4)) if frames.shape[1] == frames.shape[2] else 2, (1, 2))
     shape = frames.shape
@@ -33,7 +33,16 @@ def varied(frames: np.ndarray, random: np.random.Generator) -> np.ndarray:
         )
     if random.random() < 0.25:
         rows = cv2.cvtColor(rows, cv2.COLOR_RGB2GRAY)[..., None]
-    if random.random() < 0.35:
-        noise = log_uniform(random, 0.4, 5) * random.standard_normal((*rows.shape[:2], 1), "float32")
-        rows = (rows + np.rint(noise)).clip(0, 255).astype("uint8")
-    return np.broadcast_to(rows, (*rows.shape[:2], 3)).reshape(shape).copy()
+    if random.random() < 0.4:
+        noise = np.rint(log_uniform(random, 0.4, 4) * _noise(random, *shape[:3])).astype("int16")
+        rows = cv2.add(rows, cv2.merge([noise.reshape(rows.shape[:2])] * rows.shape[2]), dtype=cv2.CV_8U)
+    return (rows if rows.shape[2:] == (3,) else cv2.cvtColor(rows, cv2.COLOR_GRAY2RGB)).reshape(shape).copy()
+
+
+def _noise(random: np.random.Generator, length: int, height: int, width: int) -> np.ndarray:
+    """[length,height,width] of about unit variance: white as from a sensor, or coarse and lasting as from a codec."""
+    size, lasting = random.choice([1, 2, 3], p=[0.5, 0.3, 0.2]), random.choice([0, 0.5, 0.9], p=[0.5, 0.25, 0.25])
+    noise = random.standard_normal((length, -(-height // size), -(-width // size)), "float32")
+    for time in range(1, length if lasting else 0):
+        cv2.addWeighted(noise[time - 1], lasting, noise[time], (1 - lasting**2) ** 0.5, 0, dst=noise[time])
+    return np.stack([cv2.resize(frame, (width, height)) for frame in noise]) if size > 1 else noise

@@ -18,7 +18,7 @@ from foreframe.utils.errors import UserError
 
 FILES = videos.FILES
 _CLIPS = {"train": 1000, "validation": 256, "test": 256}
-_SCENES = {"footage": 0.62, "bodies": 0.26, "footage and bodies": 0.06, "current": 0.06}
+_SCENES = {"footage": 0.58, "bodies": 0.3, "footage and bodies": 0.07, "current": 0.05}
 _FASTEST = 0.2  # The mean change from one frame to the next, in standard deviations of the frame.
 _STORED_ROWS = 1.7  # Footage is cached with this many times a clip's rows, to leave room for zooming.
 
@@ -54,7 +54,9 @@ def read(options: DataOptions) -> Dataset:
         if footage[split]
     ]
     notes = [*sequences.dataset.notes, f"Mixing {sequences.lengths.sum():,} frames with generated scenes."]
-    return Dataset(parts=parts, notes=notes, unread=sequences.dataset.unread, made_from=division.history)
+    return Dataset(
+        parts=parts, notes=notes, unread=sequences.dataset.unread, made_from=division.history, in_processes=True
+    )
 
 
 def _scene(footage: Footage, random: np.random.Generator, size: framing.Size, options: DataOptions) -> np.ndarray:

@@ -91,10 +91,11 @@ PRESETS = {
         clips_follow_format=True,
     ),
     "pretrain": Preset(
-        run=RunOptions(steps=150_000, batch_size=8, save_every=1000),
-        data=DataOptions(dataset="mixture", context=8, horizon=12),
+        run=RunOptions(steps=100_000, batch_size=48, save_every=5000),
+        data=DataOptions(dataset="mixture", context=8, horizon=24),
         model=ModelOptions.pick(pretrained.NETWORK),
-        optimizer=OptimizerOptions(lr=1.5e-3, warmup=100, lr_decay_steps=150_000),
+        loss=LossOptions(curriculum_steps=1500, scored_leads=6, lead_bias=1.8, calm_weight=0.7),
+        optimizer=OptimizerOptions(lr=2e-3, warmup=200, lr_decay_steps=100_000, weight_decay=0.05),
     ),
     "nowcast": Preset(
         run=RunOptions(steps=1000, save_every=500),

@@ -18,9 +18,9 @@ from foreframe.models.objectives.batch import Batch
 from foreframe.models.rollout import Rollout
 from foreframe.utils.clip import Tensor
 
-_LEADS = 2  # Frames of each sample that are drawn and scored.
 _SPREAD_WEIGHT = 0.95  # At 1 (the fair score), an outlier would cost nothing if the other sample were perfect.
 _PAD_TO = 8  # Frames are padded to a multiple of this.
+_USUAL_CHANGE = 0.04  # From one frame to the next, in pictures from -1 to 1.
 _SCALE = 10.0  # Brings the gradient's norm near 1, for --clip_norm.
 
 
@@ -48,21 +48,32 @@ class PatchEnergy(Objective):
         truth = prepared(at_leads(clip.frames, context + leads))
         # Pictures are scored from -1 to 1, which is about the range of standardised fields.
         value_scale = 2.0 if self.layout.bounded else 1.0
-        energy = score(value_scale * samples, value_scale * truth)
+        weights = self._clip_weights(value_scale * clip.frames[:, :context]) if self.options.calm_weight else None
+        energy = score(value_scale * samples, value_scale * truth, weights)
         return Loss(_SCALE * (energy + value_scale * drawn.penalty), {"patch_energy": energy})
 
+    def _clip_weights(self, context: Tensor) -> Tensor:
+        """[B]. The scores stay proper, since the weights depend on the context alone."""
+        change = ops.mean(ops.abs(context[:, -1] - context[:, -2:][:, 0]), axis=(1, 2, 3))
+        return ops.power(_USUAL_CHANGE / (change + _USUAL_CHANGE / 5), self.options.calm_weight)
+
     def _pick_leads(self, batch: Batch) -> Tensor:
-        """[B,_LEADS]: lead times by stratified sampling over the horizon, with a bias toward short ones."""
-        uniform = 0.5 + 0.5 * ops.erf(batch.noise(_LEADS) / math.sqrt(2))
+        """[B,scored_leads]: lead times by stratified sampling over the horizon, with a bias toward short ones."""
+        count = self.options.scored_leads
+        uniform = 0.5 + 0.5 * ops.erf(batch.noise(count) / math.sqrt(2))
         reach = ops.minimum(0.2 + 0.8 * ops.cast(batch.step, "float32") / self.options.curriculum_steps, 1.0)
-        share = ops.power((np.arange(_LEADS, dtype="float32") + uniform) / _LEADS, 1.3) * reach
+        share = ops.power((np.arange(count, dtype="float32") + uniform) / count, self.options.lead_bias) * reach
         return ops.minimum(ops.cast(share * self.layout.horizon, "int32"), self.layout.horizon - 1)
 
 
-def score(samples: Tensor, truth: Tensor) -> Tensor:
-    """The weighted energy scores of two samples, concatenated on axis 0: [2B,T,H,W,C], [B,T,H,W,C] -> a scalar."""
+def score(samples: Tensor, truth: Tensor, weights: Tensor | None = None) -> Tensor:
+    """The weighted energy scores of two samples, concatenated on axis 0: [2B,T,H,W,C], [B,T,H,W,C] -> a scalar.
+
+    `weights` [B] are those of the clips.
+    """
     pairs = zip(_features(samples), _features(truth), strict=True)
-    return sum(weight * _energy(ours, real) for (weight, ours), (_, real) in pairs)
+    scores = sum(weight * _energy(ours, real) for (weight, ours), (_, real) in pairs)
+    return ops.mean(scores if weights is None else weights * scores)
 
 
 def _features(frames: Tensor) -> list[tuple[float, Tensor]]:
@@ -95,10 +106,11 @@ def _edge_strength(frames: Tensor) -> Tensor:
 
 @fused
 def _energy(samples: Tensor, truth: Tensor) -> Tensor:
-    """The energy score of two samples, concatenated on axis 0."""
+    """The energy score of two samples, concatenated on axis 0: [B]."""
 
     def distance(a: Tensor, b: Tensor) -> Tensor:
-        return ops.mean(ops.sqrt(ops.mean(ops.square(a - b), axis=-1) + 1e-6))
+        lengths = ops.sqrt(ops.mean(ops.square(a - b), axis=-1) + 1e-6)
+        return ops.mean(ops.reshape(lengths, (a.shape[0], -1)), axis=1)
 
     first, second = ops.split(samples, 2)
     return (distance(first, truth) + distance(second, truth) - _SPREAD_WEIGHT * distance(first, second)) / 2

@@ -15,9 +15,9 @@ from foreframe.models.layers.residual import Linear
 from foreframe.models.options import ModelOptions
 from foreframe.utils.clip import Tensor
 
-_MESSAGE, _GEOMETRY, _CONTACT = 16, 19, 32
-_ACCELERATION = np.array([0.08, 0.08, 0.005], "float32")  # For an output of 1: in pixels, and in radians.
-_PAN_ACCELERATION = 0.02
+_GEOMETRY, _CONTACT = 25, 32
+_ACCELERATION = np.array([0.08, 0.08, 0.005], "float32")  # For an output and a pace of 1: in pixels, and in radians.
+_PAN_ACCELERATION = 0.08
 _SPRING = 0.01  # Pulls a group back to its start, unless it learns to cancel that. It keeps long forecasts in view.
 _FASTEST = np.array([64.0, 64.0, 1.5], "float32")
 
@@ -35,12 +35,17 @@ class Cells(NamedTuple):
 
 
 class Dynamics(keras.layers.Layer):
-    """A gated recurrent unit for each cell, which also sees its group, the frame's edges and the scene where it is."""
+    """A gated recurrent unit for each cell, which also sees its neighbours, its group, the edges and the scene."""
 
     def __init__(self, options: ModelOptions, *, cell: int, actions: bool) -> None:
         super().__init__(autocast=False)
-        self.message = Linear(options, cell, _MESSAGE)
-        self.read = Linear(options, cell + _MESSAGE + SCENE, cell, gain=1.2)
+        message = cell // 6
+        self.message, self.neighbours = (
+            Linear(options, cell, message),
+            Linear(options, message + 4, cell, size=3, gain=0.5),
+        )
+        self.read = Linear(options, cell + message + SCENE, cell, gain=1.2)
+        self.middle = Linear(options, cell, cell, gain=0.7)
         self.read_geometry = Linear(options, _GEOMETRY, cell, gain=1.5)
         self.update, self.out_motion = Linear(options, cell, 2 * cell), Linear(options, cell, 12, gain=0)
         if actions:
@@ -62,16 +67,19 @@ class Dynamics(keras.layers.Layer):
         # Gradients through what a cell sees of its own motion make training chaotic.
         fixed, fixed_centre = Cells(*map(ops.stop_gradient, cells)), ops.stop_gradient(centre)
         scale, shift = ops.split(modulation, 2, axis=-1)
+        driven = (cells.hidden + drive) * (1 + scale) + shift
+        message, geometry = self.message(driven), _geometry(fixed._replace(hidden=None), fixed_centre, size)
         x = self.read(
-            (cells.hidden + drive) * (1 + scale) + shift,
-            group_mean(context.groups, self.message(cells.hidden)),
-            points.sample(context.scene, fixed.position / FINE - 0.5),
+            driven, group_mean(context.groups, message), points.sample(context.scene, fixed.position / FINE - 0.5)
         )
-        x = x + self.read_geometry(_geometry(fixed.position, fixed.velocity, fixed_centre, size))
+        x = x + self.read_geometry(geometry) + self.neighbours(message, geometry[..., :4])
         if hand is not None:
             x = x + self._contact(context, fixed, fixed_centre, ops.stop_gradient(hand))
         x = ops.leaky_relu(x, 0.1)
-        proposal, bend, pan = _propose(self.out_motion(x), cells._replace(hidden=None), centre - context.centre)
+        x = x + ops.leaky_relu(self.middle(x), 0.1)
+        proposal, bend, pan = _propose(
+            self.out_motion(x), cells._replace(hidden=None), centre - context.centre, context.pace
+        )
         velocity = group_mean(context.groups, proposal)
         position, angle = _move(cells.position, cells.angle, centre, velocity)
         return Cells(_gated(cells.hidden, self.update(x)), position, angle, velocity, bend, cells.scroll + pan, pan)
@@ -91,29 +99,37 @@ class Dynamics(keras.layers.Layer):
 
 
 @fused
-def _geometry(position: Tensor, velocity: Tensor, centre: Tensor, size: Tensor) -> Tensor:
-    """Bounded features of a cell's motion, and of how near it and its group are to each edge: [...,_GEOMETRY]."""
+def _geometry(cells: Cells, centre: Tensor, size: Tensor) -> Tensor:
+    """Bounded features of a cell's motion, and of how near it and its group are to each edge: [...,_GEOMETRY].
+
+    Its neighbours see the first four.
+    """
+    position = cells.position
     edges, group_edges = (ops.concatenate([point, size - point], axis=-1) for point in (position, centre))
     features = [
+        2 * ops.tanh((position - points.centres(position, CELL)) / 16),
+        2 * ops.tanh(cells.velocity * np.array([0.25, 0.25, 4], "float32")),
+        ops.tanh(2 * cells.velocity[..., :2]),
+        ops.tanh(cells.pan),
+        ops.tanh(cells.scroll / 4),
         ops.clip(1.5 - edges / 8, 0, 3),
         2 * ops.tanh(ops.relu(1 - group_edges / 8)),
         ops.clip(2 - group_edges / 10, 0, 3),
-        2 * ops.tanh(velocity * np.array([0.25, 0.25, 4], "float32")),
         ops.tanh((position - centre) / 12),
-        ops.tanh((position - points.centres(position, CELL)) / 16),
     ]
     return ops.concatenate(features, axis=-1)
 
 
 @fused
-def _propose(outputs: Tensor, cells: Cells, travelled: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+def _propose(outputs: Tensor, cells: Cells, travelled: Tensor, pace: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """Each cell's proposed velocity, its next bend, and the background's next velocity there."""
     damping, acceleration, stiffness, bending, pan_acceleration = ops.split(outputs, [4, 7, 8, 10], axis=-1)
     kept, pan_kept = ops.split(ops.maximum(1.02 - ops.softplus(1.5 * damping - 2.5), -1.2), [3], axis=-1)
     pull = 2 * _SPRING * ops.sigmoid(4 * stiffness) * ops.concatenate([travelled, cells.angle], axis=-1)
-    proposal = ops.clip(kept * cells.velocity + _ACCELERATION * acceleration - pull, -_FASTEST, _FASTEST)
-    pan = ops.clip(pan_kept * cells.pan + _PAN_ACCELERATION * pan_acceleration, -_FASTEST[0], _FASTEST[0])
-    return proposal, 0.9 * cells.bend + 0.15 * bending, pan
+    pace, pan_pace = 0.7 + pace[..., :1], 0.1 + pace[..., 1:]
+    proposal = ops.clip(kept * cells.velocity + _ACCELERATION * pace * acceleration - pull, -_FASTEST, _FASTEST)
+    pan = ops.clip(pan_kept * cells.pan + _PAN_ACCELERATION * pan_pace * pan_acceleration, -_FASTEST[0], _FASTEST[0])
+    return proposal, 0.9 * cells.bend + 0.15 * pace * bending, pan
 
 
 @fused

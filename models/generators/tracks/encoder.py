@@ -9,10 +9,11 @@ from keras import ops
 from foreframe.models.backends import fused
 from foreframe.models.generators.tracks import CELL, FINE
 from foreframe.models.generators.tracks.groups import group_mean, group_weights
+from foreframe.models.generators.tracks.trajectories import STEPS, past_velocities
 from foreframe.models.layers import points, to_patches
 from foreframe.models.layers.matching import MATCHES, matches
 from foreframe.models.layers.normalisation import rms_norm
-from foreframe.models.layers.resampling import blur, box_blur, drift, lucas_kanade, pool, upsample, warp_table
+from foreframe.models.layers.resampling import blur, box_blur, pool, upsample, warp_table
 from foreframe.models.layers.residual import Attention, Linear, Residual, absolute
 from foreframe.models.layers.shapes import depth_to_space, to_planes
 from foreframe.models.options import ModelOptions
@@ -21,6 +22,8 @@ from foreframe.utils.clip import Tensor
 SCENE, KEY = 8, 5  # Channels of the features that a cell reads where it is, and of a context frame's keys.
 _LAGS = (0, 1, 2, 4, 8)  # The context is summarised by a mean around each. The last takes in all older frames.
 _EMBEDDING = 16
+_RECENT = 3  # The newest velocities, of which the first predicted one is a learned mixture.
+_MOTION = 2 * (STEPS + _RECENT - 1)  # See `_motion_features`.
 _SHORTEST = 8  # A context of fewer frames is read as if its first one had stood still until then.
 
 
@@ -43,6 +46,7 @@ class Encoded(NamedTuple):
     hidden: Tensor  # Each cell's first state,
     velocity: Tensor  # and its first velocity: down and right in pixels a frame, and spin in radians a frame.
     pan: Tensor  # The background's first velocity.
+    pace: Tensor  # The recent speeds of the foreground and of the background. What is fast is also less certain.
 
 
 class Encoder(keras.layers.Layer):
@@ -52,59 +56,49 @@ class Encoder(keras.layers.Layer):
         """`extra` counts the further inputs of the last frame. `fine` and `cell` are the widths at those strides."""
         super().__init__(autocast=False)
         pixels = FINE**2 * channels
-        self.read_frame = Linear(options, 2 * pixels + 6, fine)
-        self.read_last = Linear(options, pixels + MATCHES + 4 + 3 * fine + extra, fine)
+        self.read_frame = Linear(options, 2 * pixels, fine)
+        self.read_last = Linear(options, pixels + MATCHES + _MOTION + 3 * fine + extra, fine)
         self.down_frame, self.down = (
             Linear(options, 4 * fine, cell),
-            Linear(options, 4 * fine + len(_LAGS) * cell, cell),
+            Linear(options, 4 * fine + len(_LAGS) * cell + 2 * _MOTION, cell),
         )
         self.fine_blocks = [Residual(options, fine, size=1), Residual(options, fine)]
-        self.cell_blocks: list[keras.layers.Layer] = [
-            Residual(options, cell),
-            Attention(options, cell, tile=(8, 8)),
-            Residual(options, cell, size=1),
-            Attention(options, cell, tile=(8, 8)),
-            Residual(options, cell, size=1),
-        ]
+        self.cell_blocks: list[keras.layers.Layer] = [Residual(options, cell)]
+        for _ in range(max(2, options.g_filter_size // 6)):
+            self.cell_blocks += [Attention(options, cell, tile=(8, 8)), Residual(options, cell, size=1)]
         self.up = Linear(options, cell, 4 * fine, gain=0.7)
         self.out_mask_filter = Linear(options, fine, channels + 3, gain=0.1)
         self.out_mask = Linear(options, fine, FINE**2, gain=0.1)
-        self.out_shares, self.out_velocity = Linear(options, fine, 9, gain=0.1), Linear(options, cell, 6, gain=0)
-        self.out_trust, self.out_pan = Linear(options, fine, 2, gain=0), Linear(options, cell, 3, gain=0)
+        self.out_shares, self.out_velocity = (
+            Linear(options, fine, 9, gain=0.1),
+            Linear(options, cell, _RECENT + 4, gain=0),
+        )
+        self.out_trust, self.out_pan = Linear(options, fine, 2, gain=0), Linear(options, cell, _RECENT + 2, gain=0)
         self.scene, self.keys = Linear(options, fine, SCENE), Linear(options, fine, KEY, gain=0.3)
         self.hidden, self.embedding = Linear(options, cell, cell), Linear(options, cell, _EMBEDDING + 1, gain=0.3)
 
     def encode(self, frames: Tensor, extra: list[Tensor]) -> Encoded:
         """Standardised frames [B,T,H,W,C], and any further inputs of the last one."""
         last, before = frames[:, -1:], ops.concatenate([frames[:, :1], frames[:, :-1]], axis=1)
-        grey, grey_before = (ops.mean(part, axis=-1, keepdims=True) for part in (frames, before))
-        steps, since = frames - before, frames - last
-        each = self.read_frame(
-            to_patches(0.7 * since, FINE),
-            to_patches(_compressed(steps), FINE),
-            _compressed(lucas_kanade(grey_before, grey) / 10),
-        )
-        each = ops.leaky_relu(each, 0.2)
-        # The flow over the last frame, and over the last two, which is steadier and shows how it is changing.
-        flow, steadier = (-drift(grey_before[:, -lag:][:, :1], grey[:, -1:], refinements=2) / lag for lag in (1, 2))
-        motion = [
-            matches(grey_before[:, -1:], grey[:, -1:]),
-            _compressed(flow / 10),
-            _compressed((flow - steadier) / 4),
-        ]
+        grey, steps, since = ops.mean(frames, axis=-1, keepdims=True), frames - before, frames - last
+        each = ops.leaky_relu(self.read_frame(to_patches(0.7 * since, FINE), to_patches(_compressed(steps), FINE)), 0.2)
+        past = past_velocities(grey)
+        motion = [matches(grey[:, -2:][:, :1], grey[:, -1:]), _motion_features(past)]
+        moving = 3 * ops.mean(ops.abs(steps[:, -1:]), axis=-1, keepdims=True)
+        changing = pool(moving, FINE) + 0.02
 
         lags, evenly = _lag_weights(frames.shape[1])
         recent = _over_time(each, np.vstack([lags[:2], evenly]))
         fine = self.read_last(to_patches(last, FINE), *motion, *recent, *(pool(part, FINE) for part in extra))
         fine = self.fine_blocks[0](fine)
         history = _over_time(ops.leaky_relu(self.down_frame(to_patches(each, 2)), 0.2), lags)
-        cells = self.down(to_patches(fine, 2), *history)
+        by_cell = _cell_means(past, changing), _smooth_means(past, ops.ones_like(changing))
+        cells = self.down(to_patches(fine, 2), *history, *map(_motion_features, by_cell))
         for block in self.cell_blocks:
             cells = block(cells)
         fine = self.fine_blocks[1](fine + depth_to_space(self.up(cells), 2))
         fine_norm, cells_norm = rms_norm(fine), rms_norm(cells)
 
-        moving = 3 * ops.mean(ops.abs(steps[:, -1:]), axis=-1, keepdims=True)
         moved = 3 * ops.mean(_over_time(ops.abs(since), evenly)[0], axis=-1, keepdims=True)
         logit = self._mask(fine_norm, [last, ops.log1p(3 * moving), ops.log1p(3 * moved)])
         mask = ops.sigmoid(logit)
@@ -113,9 +107,9 @@ class Encoder(keras.layers.Layer):
         groups = group_weights(embedding, 2 * bias + ops.log(pool(moving * mask, CELL) + 0.02))
         centre = group_mean(groups, points.centres(cells, CELL) + ops.zeros_like(bias))
         trust, trust_behind = ops.split(ops.exp(4 * ops.tanh(self.out_trust(fine_norm) / 2)), 2, axis=-1)
-        trust = trust * (pool(moving, FINE) + 0.02)
-        flows = pool(ops.concatenate([flow, flow - steadier], axis=-1) * trust, 2) / pool(trust, 2)
         behind = trust_behind * (ops.stop_gradient(pool(ops.square(1 - mask), FINE)) + 0.01)
+        newest = past[..., : 2 * _RECENT]
+        flows, pans = _cell_means(newest, trust * changing), _smooth_means(newest, behind)
         return Encoded(
             frames=to_planes(frames)[:, None],
             keys=ops.transpose(self.keys(each + fine_norm), (0, 2, 3, 1, 4))[:, None],
@@ -125,14 +119,15 @@ class Encoder(keras.layers.Layer):
             mask_table=points.corner_table(mask),
             ground=points.corner_table(_inpainted(last, mask)),
             fine=fine,
-            wobble=ops.stop_gradient(flow - upsample(flows[..., :2], 2)),
+            wobble=ops.stop_gradient(past[..., :2] - upsample(flows[..., :2], 2)),
             scene=points.corner_table(self.scene(fine_norm)),
             shares=self._shares(fine_norm),
             groups=groups,
             centre=centre,
             hidden=self.hidden(cells_norm),
             velocity=self._velocity(cells_norm, flows, groups, centre),
-            pan=self._pan(cells_norm, blur(pool(flow * behind, 2), 2.0) / blur(pool(behind, 2), 2.0)),
+            pan=self._pan(cells_norm, pans),
+            pace=ops.stop_gradient(ops.concatenate([_speed(flows), _speed(pans)], axis=-1)),
         )
 
     def _mask(self, fine: Tensor, guides: list[Tensor]) -> Tensor:
@@ -153,18 +148,49 @@ class Encoder(keras.layers.Layer):
 
     def _velocity(self, cells: Tensor, flows: Tensor, groups: Tensor, centre: Tensor) -> Tensor:
         """The measured flow and the spin that fits it best in each group, each with a learned gain and offset."""
-        gain, trend, offset, spin_gain, spin_offset = ops.split(self.out_velocity(cells), [1, 2, 4, 5], axis=-1)
-        velocity = flows[..., :2] * (1 + gain) + flows[..., 2:] * trend + 0.5 * offset
+        gains, offset, spin_gain, spin_offset = ops.split(
+            self.out_velocity(cells), [_RECENT, _RECENT + 2, _RECENT + 3], axis=-1
+        )
+        velocity = flows[..., :2] + _mixed(flows, gains) + 0.5 * offset
         arm = points.centres(cells, CELL) - centre
         momentum = group_mean(groups, points.cross(arm, velocity - group_mean(groups, velocity)))
         inertia = group_mean(groups, ops.sum(ops.square(arm), axis=-1, keepdims=True)) + CELL
         spin = ops.stop_gradient(momentum / inertia) * (1 + spin_gain) + 0.05 * spin_offset
         return ops.concatenate([velocity, spin], axis=-1)
 
-    def _pan(self, cells: Tensor, flow: Tensor) -> Tensor:
+    def _pan(self, cells: Tensor, flows: Tensor) -> Tensor:
         """A gate can shut it, since most cameras stand still."""
-        gate, offset = ops.split(self.out_pan(cells), [1], axis=-1)
-        return 2 * ops.sigmoid(2 * gate - 1) * (flow + 0.1 * offset)
+        gate, gains, offset = ops.split(self.out_pan(cells), [1, _RECENT], axis=-1)
+        trend = _mixed(flows, ops.concatenate([ops.zeros_like(gate), gains], axis=-1))
+        return 2 * ops.sigmoid(2 * gate - 1) * (flows[..., :2] + trend + 0.1 * offset)
+
+
+def _cell_means(fine: Tensor, weights: Tensor) -> Tensor:
+    return pool(fine * weights, 2) / pool(weights, 2)
+
+
+def _smooth_means(fine: Tensor, weights: Tensor) -> Tensor:
+    return blur(pool(fine * weights, 2), 2.0) / blur(pool(weights, 2), 2.0)
+
+
+def _accelerations(velocities: Tensor) -> Tensor:
+    """Between the `_RECENT` newest."""
+    return velocities[..., : 2 * _RECENT - 2] - velocities[..., 2 : 2 * _RECENT]
+
+
+def _motion_features(velocities: Tensor) -> Tensor:
+    """[...,2*STEPS] -> [...,_MOTION]."""
+    return _compressed(ops.concatenate([velocities / 10, _accelerations(velocities) / 4], axis=-1))
+
+
+def _mixed(velocities: Tensor, gains: Tensor) -> Tensor:
+    """The sum of the newest velocity and the accelerations before it, each times its gain [...,_RECENT]."""
+    vectors = ops.split(ops.concatenate([velocities[..., :2], _accelerations(velocities)], axis=-1), _RECENT, axis=-1)
+    return sum(gains[..., number, None] * vector for number, vector in enumerate(vectors))
+
+
+def _speed(velocities: Tensor) -> Tensor:
+    return ops.minimum(ops.sqrt(2 * ops.mean(ops.square(velocities), axis=-1, keepdims=True)), 8.0)
 
 
 @fused

@@ -9,7 +9,7 @@ from keras import ops
 from foreframe.models import backends
 from foreframe.models.generators.base import Sampled, at_leads
 from foreframe.models.generators.calibrated import CalibratedGenerator, correlated_noise
-from foreframe.models.generators.tracks import CELL, FINE, NOISE_STRIDE
+from foreframe.models.generators.tracks import CELL, FINE, NOISE_STRIDE, grain
 from foreframe.models.generators.tracks.dynamics import Cells, Dynamics
 from foreframe.models.generators.tracks.encoder import Encoded, Encoder
 from foreframe.models.generators.tracks.renderer import Poses, Renderer
@@ -63,8 +63,9 @@ class Tracks(CalibratedGenerator):
             self.plan = ActionConditioning(options, layout, fine=fine, coarse=cell)
 
     def noise_shape(self, height: int, width: int) -> tuple[int, int, int]:
-        """[h,w,3Z]: each position uses Z channels locally, and the first one's other 2Z act on the whole frame."""
-        return math.ceil(height / NOISE_STRIDE), math.ceil(width / NOISE_STRIDE), 3 * self.options.z_channels
+        """Each position uses Z channels locally, the first one's next 2Z act on the whole frame, and then comes grain."""
+        channels = 3 * self.options.z_channels + grain.CHANNELS
+        return math.ceil(height / NOISE_STRIDE), math.ceil(width / NOISE_STRIDE), channels
 
     def encode(self, inputs: Tensor, state: Any) -> tuple[list[Tensor], Any]:
         """The context [B,T,H,W,inputs] -> a flattened `Context`, and no state."""
@@ -102,7 +103,7 @@ class Tracks(CalibratedGenerator):
     def _advance(
         self, context: Context, state: tuple[Driver, Cells] | None, noise: Tensor, conditioning: list[Tensor]
     ) -> tuple[tuple[Driver, Cells], Tensor, Tensor]:
-        """The last state; each frame's cells; and its age, followed by any action features for the renderer."""
+        """The last state; each frame's cells; and its grain, age and any action features for the renderer."""
         driver, cells = state or (None, Dynamics.start(context.encoded))
         driver, inputs, shared = self._drive(context, driver, noise, conditioning)
         size = ops.convert_to_tensor(np.array(context.last.shape[2:4], "float32"))
@@ -141,20 +142,22 @@ class Tracks(CalibratedGenerator):
         driver, frames = backends.active().scan(
             step, driver, [noise, *(conditioning[:1] if self.layout.vectors else [])]
         )
-        local, whole, rest = ops.split(frames, [width, 3 * width], axis=-1)
+        local, whole, for_grain, rest = ops.split(frames, [width, 3 * width, noise.shape[-1]], axis=-1)
         maps = [pool(pad_to_multiple(conditioning[-1], NOISE_STRIDE), CELL)] if self.layout.maps else []
         drive, shared = self.read_noise(upsample(local, 2), *maps), self.embed(whole[:, :, :1, :1])
         if not self.layout.vectors:
-            return driver, [drive, self.modulate(ops.silu(shared))], rest[:, :, :1, :1]
+            return driver, [drive, self.modulate(ops.silu(shared))], ops.concatenate([for_grain, rest], axis=-1)
         from_actions, hand, for_renderer = ops.split(rest[:, :, :1, :1, depth:], [_SHARED, _SHARED + 4], axis=-1)
         drive = drive + upsample(rest[..., :depth], 2)
+        for_renderer = ops.concatenate([for_grain, spread(for_renderer, for_grain)], axis=-1)
         return driver, [drive, self.modulate(ops.silu(shared + from_actions)), hand], for_renderer
 
     def _render(self, context: Context, cells: Tensor, shared: Tensor, maps: list[Tensor]) -> Sampled:
         """Frames [B,L,H,W,C] in the data's range, not yet clipped."""
         depth = context.encoded.hidden.shape[-1]
         hidden, position, angle, scroll = ops.split(cells, [depth, depth + 2, depth + 3], axis=-1)
-        poses = Poses(hidden, position, angle, scroll, age=ops.stop_gradient(shared[..., :1]))
+        noise, shared = ops.stop_gradient(shared[..., : grain.CHANNELS]), shared[:, :, :1, :1, grain.CHANNELS :]
+        poses = Poses(hidden, position, angle, scroll, age=ops.stop_gradient(shared[..., :1]), grain=noise)
         fine_size = tuple(side * CELL // FINE for side in cells.shape[2:4])
         actions = self.plan.decode(shared[..., 1:], fine_size) if self.layout.vectors else None
         maps = [pad_to_multiple(part, NOISE_STRIDE) for part in maps]

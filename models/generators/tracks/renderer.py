@@ -16,6 +16,7 @@ from keras import ops
 from foreframe.models.backends import fused
 from foreframe.models.generators.tracks import CELL, FINE
 from foreframe.models.generators.tracks.encoder import KEY, Encoded
+from foreframe.models.generators.tracks.grain import Grain
 from foreframe.models.layers import points, spread, to_patches
 from foreframe.models.layers.resampling import blur, box_blur, pool, upsample, upsample_planes, warp
 from foreframe.models.layers.residual import Linear, Residual, absolute
@@ -36,6 +37,7 @@ class Poses(NamedTuple):
     angle: Tensor
     scroll: Tensor
     age: Tensor  # [B,L,1,1,1]: frames since the context.
+    grain: Tensor  # The noise for `Grain`, which has its own stride.
 
 
 class Rendered(NamedTuple):
@@ -59,6 +61,7 @@ class Renderer(keras.layers.Layer):
         self.out_colour = Linear(options, fine, 1 + channels, gain=0)  # The blend weight and a smooth colour.
         self.out_detail = Linear(options, fine, FINE**2 * channels, gain=0)
         self.out_query = Linear(options, fine, KEY + 2 * len(_FREQUENCIES), gain=0)
+        self.grain = Grain(options, fine=fine)
 
     def render(
         self, context: Encoded, poses: Poses, maps: list[Tensor], actions: tuple[Tensor, Tensor] | None
@@ -79,7 +82,7 @@ class Renderer(keras.layers.Layer):
         weight = hole + (1 - hole) * ops.sigmoid(2 * logit - 3)
         change = weight * (_recalled(context, background, self.out_query(fine), poses.age) + colour - moved)
         invented, repainted = _clip_means(absolute(weight * colour)), _clip_means(absolute(change))
-        return Rendered(from_planes(moved + change), invented, repainted, strain)
+        return Rendered(from_planes(moved + change + self.grain.draw(fine, poses.grain)), invented, repainted, strain)
 
     def _motion(self, context: Encoded, poses: Poses, fine: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """At each fine position: the backward flow, the foreground's cover and its features. And the strain."""
