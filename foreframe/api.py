@@ -20,7 +20,7 @@ from foreframe.inference.inputs import open_new_source
 from foreframe.inference.opening import open_run
 from foreframe.inference.plans import Plans
 from foreframe.inference.prediction import Predictions, of_one_size
-from foreframe.models import backends
+from foreframe.models import backends, stored_models
 from foreframe.training import trainer
 from foreframe.training.stopping import Stopper
 from foreframe.utils.clip import Layout, concatenate
@@ -41,7 +41,7 @@ def train(data: Data | None = None, *, stop: Callable[[], bool] | None = None, *
     Args:
         data: A file or folder, or an array such as [N,T,H,W,C]. `conditioning` may be an array too.
         stop: Asked after every step. When it returns true, the run is saved and returned.
-        flags: Any flag of the train job. `model` and `objective` may be classes.
+        flags: Any flag of the train job. `model` may be a Keras model, a function or a class, and `objective` a class.
     """
     request = as_request("train", flags | {"data": data})
     ending = trainer.train(request, Stopper(request.launch.max_minutes, stop))
@@ -220,6 +220,8 @@ class Run:
             return export(self._trained, request).folder
         # Keras has one backend in a process, and only TensorFlow exports.
         flags |= {name: value for name, value in self._opening.flags.items() if name in ("run", "checkpoint", "model")}
+        if stored_models.is_stored(flags.get("model", "")):
+            del flags["model"]
         command = [sys.executable, "-m", "foreframe", "export", *(f"--{name}={value}" for name, value in flags.items())]
         path = os.pathsep.join(map(os.path.abspath, sys.path))
         done = subprocess.run(command, env=os.environ | {"PYTHONPATH": path}, capture_output=True, text=True)

@@ -1,4 +1,5 @@
-"""Generators, critics and objectives. Each table maps a flag's value to where its class lives.
+"""Generators, critics and objectives. Each table maps a flag's value to its class, or to a function that
+builds a plain Keras model.
 
 The tables hold names, not classes, so that flags can be checked without importing Keras.
 """
@@ -15,6 +16,9 @@ GENERATORS = {
     "stable_lstm": "foreframe.models.generators.stable_lstm:StableLSTM",
     "series_lstm": "foreframe.models.generators.series_lstm:SeriesLSTM",
     "graph": "foreframe.models.generators.graph:Graph",
+    "convlstm": "foreframe.models.baselines.recurrent:convlstm",
+    "predrnn": "foreframe.models.baselines.recurrent:predrnn",
+    "gsta": "foreframe.models.baselines.gsta:gsta",
 }
 
 CRITICS = {

@@ -2,36 +2,53 @@
 
 import dataclasses
 import pkgutil
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
-from foreframe.models import GENERATORS, OBJECTIVES
+from foreframe.models import GENERATORS, OBJECTIVES, stored_models
 from foreframe.utils.errors import UserError
 from foreframe.utils.options import Options
 
-_registered: dict[str, type] = {}
+_registered: dict[str, Callable[..., Any]] = {}
 _Options = TypeVar("_Options", bound=Options)
 
 
-def path_of(kind: type) -> str:
-    """The import path of a class. From now on it resolves to this class, even to one made in a notebook."""
+def path_of(kind: Callable[..., Any]) -> str:
+    """The import path of a class or function. From now on it resolves to this one, even to one made in a notebook."""
     path = f"{kind.__module__}:{kind.__qualname__}"
     _registered[path] = kind
     return path
 
 
-def generator_class(name: str) -> Any:
-    """The subclass of `Generator` that --model names. This imports Keras."""
-    from foreframe.models.generators.base import Generator
+def generator_source(name: str) -> Any:
+    """What --model names: a class, a function, a Keras model or the path of one."""
+    known = stored_models.lookup(name)
+    return _load(GENERATORS.get(name, name), flag=f"--model={name}") if known is None else known
 
-    return _load(GENERATORS.get(name, name), Generator, flag=f"--model={name}")
+
+def generator_class(name: str) -> Any:
+    """The subclass of `Generator` that runs what --model names. This imports Keras."""
+    import keras
+
+    from foreframe.models.generators.base import Generator
+    from foreframe.models.generators.keras_model import KerasModel
+
+    found = generator_source(name)
+    if isinstance(found, type) and issubclass(found, Generator):
+        return found
+    if issubclass(found, keras.Model) if isinstance(found, type) else callable(found) or stored_models.is_stored(name):
+        return KerasModel
+    raise UserError(f"--model={name} is no Keras model, no function and not a subclass of foreframe.Generator.")
 
 
 def objective_class(name: str) -> Any:
     """The subclass of `Objective` that a term of --objective names. This imports Keras."""
     from foreframe.models.objectives import Objective
 
-    return _load(OBJECTIVES.get(name, name), Objective, flag=f"--objective={name}")
+    found = _load(OBJECTIVES.get(name, name), flag=f"--objective={name}")
+    if not (isinstance(found, type) and issubclass(found, Objective)):
+        raise UserError(f"--objective={name} is not a subclass of foreframe.Objective.")
+    return found
 
 
 def own_options(kind: Any, shared: _Options, extra: Mapping[str, Any] | None) -> _Options:
@@ -41,13 +58,10 @@ def own_options(kind: Any, shared: _Options, extra: Mapping[str, Any] | None) ->
     return kind.options_class.pick(dataclasses.asdict(shared) | dict(extra or {}))
 
 
-def _load(path: str, base: type, *, flag: str) -> Any:
+def _load(path: str, *, flag: str) -> Any:
     try:
-        found = _registered.get(path) or pkgutil.resolve_name(path)
+        return _registered.get(path) or pkgutil.resolve_name(path)
     except (ImportError, AttributeError, ValueError) as error:
         raise UserError(
             f"{flag} cannot be imported: {error}. Its folder must be the current one or on PYTHONPATH."
         ) from error
-    if not (isinstance(found, type) and issubclass(found, base)):
-        raise UserError(f"{flag} is not a subclass of foreframe.{base.__name__}.")
-    return found

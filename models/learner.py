@@ -1,14 +1,16 @@
 """The training step, as a pure function of state, clip and step number, and the variables that it runs on."""
 
-from collections.abc import Mapping
+import contextlib
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import keras
 import numpy as np
 from keras import ops
 
-from foreframe.models import backends, components
+from foreframe.models import backends, components, noise
 from foreframe.models.backends.base import Replicas, Tensors
+from foreframe.models.generators.base import Training
 from foreframe.models.layers import named_weights
 from foreframe.models.objectives import Batch, Comparison, Loss, Objective
 from foreframe.models.optimizer import Adam
@@ -24,6 +26,7 @@ from foreframe.utils.smoothing import KernelSmoothing, annealed_sigma
 # So the host need not look at one step before it starts the next.
 _HALTED = "halted"
 _SCHEDULE_CHANGE = "schedule_change"  # Not in checkpoints either: the arguments of `change_schedule`.
+_TESTED_UNDER_XLA = ("latent_flow", "tracks")
 
 
 class Learner:
@@ -80,9 +83,15 @@ class Learner:
             self._schedule_change = keras.Variable(np.array(change), dtype="float32", trainable=False)
 
         self.weights: dict[str, keras.Variable] = generator | critics
+        stored = {id(weight) for weight in generator.values()}
+        self._layer_seeds = [one for one in self.generator.variables if id(one) not in stored and "seed" in one.name]
         self.state = self.weights | self._adam.variables | (self._critic_adam.variables if self._critic_adam else {})
         transient = {_HALTED: self._halted, _SCHEDULE_CHANGE: self._schedule_change}
-        self._run = self.replicas.compile_step(self.step, self.state | transient, xla=networks.xla)
+        # Other generators and objectives may use operations that XLA lacks. On a CPU it is far slower.
+        tested = networks.model in _TESTED_UNDER_XLA and loss.objective == "patch_energy"
+        suits_xla = tested and self.replicas.count == 1 and backends.active().has_accelerator()
+        xla = suits_xla if networks.xla is None else networks.xla
+        self._run = self.replicas.compile_step(self.step, self.state | transient, xla=xla)
 
     def _critic_weights(self, layout: Layout) -> dict[str, keras.Variable]:
         weights: dict[str, keras.Variable] = {}
@@ -149,18 +158,22 @@ class Learner:
                 sigma=sigma,
                 replicas=self.replicas,
             )
+            statistics: Tensors = {}
             changed, healthy, critic_metrics = {}, ops.convert_to_tensor(True), {}
             if self._critic_adam:
-                with self._bound(state):
+                with self._generating(state, clip, number, statistics):
                     clips = batch.comparison_for_critics(shared=self._loss.shared_pass)
                 changed, healthy, critic_metrics = backends.active().without_gradient(
                     lambda: self._update_critics(state, clips, rate)
                 )
-            with self._bound(state | changed):
+            with self._generating(state | changed, clip, number, statistics):
                 loss = _weighted_sum(
                     {t: objective.loss(self.generator, batch) for t, objective in self._objectives.items()}
                 )
-            return loss.value, (changed, healthy, critic_metrics | {"loss": loss.value} | loss.metrics)
+                value = sum(self.generator.losses, loss.value)
+            if statistics:
+                changed |= zip(statistics, self.replicas.mean(list(statistics.values())), strict=True)
+            return value, (changed, healthy, critic_metrics | {"loss": value} | loss.metrics)
 
         gradient, (changed, critics_healthy, metrics) = self._adam.gradient(generator_loss, state, self.replicas)
         healthy = gradient.healthy & critics_healthy & ops.equal(state.get(_HALTED, 0.0), 0.0)
@@ -186,6 +199,24 @@ class Learner:
         gradient, metrics = self._critic_adam.gradient(critic_loss, state, self.replicas)
         changed = self._critic_adam.update(state, gradient, rate=rate, allowed=gradient.healthy)
         return changed, gradient.healthy, metrics
+
+    @contextlib.contextmanager
+    def _generating(self, state: Tensors, clip: Clip, number: Tensor, statistics: Tensors) -> Iterator[None]:
+        """As `_bound`, with the generator in training. What it assigns, such as running means, goes to `statistics`.
+
+        The seeds of its layers depend on the step and the replica alone.
+        """
+        pairs = [(weight, state[name]) for name, weight in self.weights.items()]
+        for place, seed in enumerate(self._layer_seeds):
+            replica = self.replicas.shard(ops.arange(self.replicas.count, dtype="int32"))[0]
+            key = noise.key(self._seed, noise.LAYERS, number, replica, place, 0)
+            pairs.append((seed, ops.cast(key & (2**31 - 1), seed.dtype)))
+        training = Training(number, clip.frames[:, self.generator.layout.context :])
+        with keras.StatelessScope(pairs, collect_losses=True) as scope, self.generator.in_training(training):
+            fixed = {name: scope.get_current_value(one) for name, one in self.weights.items() if not one.trainable}
+            yield
+            now = {name: scope.get_current_value(self.weights[name]) for name in fixed}
+            statistics.update({name: value for name, value in now.items() if value is not fixed[name]})
 
     def _bound(self, state: Tensors) -> keras.StatelessScope:
         """Within this scope the networks compute with the weights of `state`."""

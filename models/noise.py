@@ -8,6 +8,7 @@ from foreframe.utils.clip import Tensor
 
 # Independent random streams: a generator's input in training and in forecasts, and what an objective draws for itself.
 TRAINING, FORECAST, OBJECTIVE = 0, 1, 2
+LAYERS = 3  # The seeds of stock layers such as dropout.
 
 
 def key(seed: Tensor, *position: Tensor) -> Tensor:

@@ -5,7 +5,7 @@ import math
 import re
 from typing import NamedTuple
 
-from foreframe.models import CRITICS, GENERATORS, OBJECTIVES
+from foreframe.models import CRITICS, GENERATORS, OBJECTIVES, stored_models
 from foreframe.utils.errors import UserError
 from foreframe.utils.options import Options, option
 
@@ -14,6 +14,7 @@ _TERM = re.compile(
     rf"(?:(?P<weight>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[-+]?[0-9]+)?)\*)?(?P<name>{IMPORT_PATH}|\w+)(?:\+(?=.)|$)",
     re.IGNORECASE,
 )
+_OWN_MODEL = "net.keras, module:function or module:Class"
 _COT = {"objective": ["cot"]}
 _PATCH_ENERGY = {"objective": ["patch_energy"]}
 _GRAPH = {"model": ["graph"]}
@@ -34,7 +35,7 @@ class Term(NamedTuple):
 class ModelOptions(Options):
     """Networks"""
 
-    model: str = option("latent_flow", f"The generator: {', '.join(GENERATORS)}, or your own as package.module:Class.")
+    model: str = option("latent_flow", f"The generator: {', '.join(GENERATORS)}, or your own as {_OWN_MODEL}.")
     # Layer normalisation over a single channel would make the generator a constant.
     g_filter_size: int = option(8, "Generator width: channel counts are multiples of it.", low=2, high=128)
     z_channels: int = option(8, "Channels of the noise that each frame is drawn with.", low=1, high=1024)
@@ -44,6 +45,12 @@ class ModelOptions(Options):
     )
     neighbours: int = option(10, "The most neighbours of one particle.", low=1, high=128, needs=_GRAPH)
     teacher_forcing: bool = option(False, "Train on real frames, not on the generator's own.", needs=_FED_BACK)
+    sampling_steps: int = option(
+        50_000,
+        "Scheduled sampling: steps over which the chance of being fed a true frame falls from 1 to 0.",
+        low=1,
+        needs={"model": ["convlstm", "predrnn"]},
+    )
     critic: str = option("small", "The two critics; conv_lstm is the published one.", choices=CRITICS, needs=_COT)
     d_filter_size: int = option(8, "Critic width.", low=1, high=128, needs=_COT)
     d_state_size: int = option(8, "Outputs of a critic for each frame (J).", low=1, high=1024, needs=_COT)
@@ -51,14 +58,17 @@ class ModelOptions(Options):
         "float32", "Floating-point precision of the networks.", choices=("float32", "mixed_bfloat16", "mixed_float16")
     )
     recompute: bool = option(False, "Save memory by computing each layer again for its gradient.", free=True)
-    xla: bool = option(False, "Have TensorFlow compile the whole step, as JAX does. For one GPU; far slower on a CPU.")
+    xla: bool | None = option(
+        None,
+        "Have TensorFlow compile the whole step, as JAX does. Unset, for the general models on one GPU.",
+        free=True,
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.model not in GENERATORS and not re.fullmatch(IMPORT_PATH, self.model):
-            raise UserError(
-                f"--model must be one of {', '.join(GENERATORS)}, or package.module:Class, got {self.model!r}."
-            )
+        own = re.fullmatch(IMPORT_PATH, self.model) or stored_models.is_stored(self.model)
+        if self.model not in GENERATORS and not own:
+            raise UserError(f"--model must be one of {', '.join(GENERATORS)}, or {_OWN_MODEL}, got {self.model!r}.")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

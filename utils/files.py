@@ -12,7 +12,7 @@ from typing import Any
 PARTIAL = ".partial-"
 RUN_MARKS = {"config.json", "metrics.jsonl"}  # The files that identify a run folder.
 RUN_FILES = RUN_MARKS | {"data.json", "splits.csv", "splits.npz", "evaluation.json", "index.html"}
-RUN_FILES |= {"checkpoints", "images", "review", "log"}
+RUN_FILES |= {"checkpoints", "images", "review", "log", "initial.keras"}
 _MAX_BLOCKS, _MIN_BLOCK_BYTES = 256, 4096
 
 

@@ -1,7 +1,9 @@
 """From the keywords of the Python API to the flags and arrays of a request."""
 
 import os
+import sys
 from collections.abc import Iterable, Mapping
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -9,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from foreframe.config.request import Request
 from foreframe.data.arrays import in_memory
-from foreframe.models import components
+from foreframe.models import components, stored_models
 from foreframe.utils.errors import UserError
 
 Data = str | os.PathLike[str] | ArrayLike  # A file or folder, or an array.
@@ -37,7 +39,9 @@ def as_flags(keywords: Mapping[str, Any]) -> dict[str, Any]:
 def _as_flag(value: Any) -> Any:
     if isinstance(value, os.PathLike):
         return os.fspath(value)
-    if isinstance(value, type):
+    if (keras := sys.modules.get("keras")) and isinstance(value, keras.Model):
+        return stored_models.name_model(value)
+    if isinstance(value, type | FunctionType):
         return components.path_of(value)
     if isinstance(value, list | tuple):
         return ",".join(map(str, value))

@@ -80,6 +80,27 @@ _KCCOT_3D = replace(_KCCOT, run=replace(_KCCOT.run, batch_size=8), loss=replace(
 _MOVING_MNIST = DataOptions(dataset="moving_mnist", context=10, horizon=10, height=64, width=64, channels=1)
 _KTH = replace(_MOVING_MNIST, dataset="kth")
 
+
+def _openstl(data: DataOptions, *, steps: int) -> Preset:
+    """OpenSTL's protocol: batches of 16, squared error, and one cycle of Adam's rate that peaks after 30%."""
+    rise = 3 * steps // 10
+    return Preset(
+        run=RunOptions(steps=steps, batch_size=16, save_every=2500),
+        data=data,
+        model=ModelOptions(model="gsta"),
+        loss=LossOptions(objective="mse"),
+        optimizer=OptimizerOptions(
+            muon=False,
+            lr=1e-3,
+            warmup=rise,
+            lr_decay_steps=steps - rise,
+            lr_decay_rate=1e-5,
+            beta_2=0.999,
+            clip_norm=0.0,
+        ),
+    )
+
+
 PRESETS = {
     "video": replace(
         GENERAL, run=RunOptions(steps=12_000, save_every=2000), optimizer=OptimizerOptions(lr_decay_steps=12_000)
@@ -116,6 +137,8 @@ PRESETS = {
     "kth": replace(_KCCOT_3D, data=_KTH),
     "bair": replace(_KCCOT_3D, data=replace(_KCCOT.data, dataset="bair", context=2)),
     "mazes": replace(_KCCOT_3D, data=replace(_KCCOT.data, dataset="gqn")),
+    "openstl_mnist": _openstl(_MOVING_MNIST, steps=125_000),
+    "openstl_kth": _openstl(replace(_KTH, horizon=20, height=128, width=128), steps=32_500),
     "moving_mnist_cpu": Preset(
         run=RunOptions(steps=4000, batch_size=8, save_every=1000),
         data=_MOVING_MNIST,

@@ -14,7 +14,7 @@ from foreframe.config import pretrained
 from foreframe.config.presets import PRESETS
 from foreframe.config.settings import FIELDS, GROUPS, RESERVED_NAMES, Flags, LaunchOptions, UseOptions, flags_of
 from foreframe.data.options import DataOptions
-from foreframe.models import backends, components
+from foreframe.models import backends, components, stored_models
 from foreframe.models.options import LossOptions, ModelOptions
 from foreframe.utils.errors import UserError
 from foreframe.utils.options import Options
@@ -79,6 +79,9 @@ class Request:
             raise UserError(f"--{empty[0]} is empty.")
         if {"steps", "minutes"} <= self.flags.keys():
             raise UserError("Give --steps or --minutes, not both. --max_minutes limits one launch of either.")
+        if str(self.flags.get("model")).endswith(".keras"):
+            named = stored_models.name_file(Path(self.flags["model"]).expanduser())
+            object.__setattr__(self, "flags", {**self.flags, "model": named})
         self._check_values()
         # Every job that loads a run takes --model, since a user's own generator must be named to be imported.
         allowed = flags_of(self.job) | (flags_of("train") if self.job in _TAKE_TRAINING_FLAGS else set())

@@ -15,6 +15,7 @@ from foreframe.data.splits.division import Division
 from foreframe.data.splits.history import History
 from foreframe.inference import input_checks
 from foreframe.inference.cases import Selection, select
+from foreframe.models import stored_models
 from foreframe.runs import history, migration, outputs
 from foreframe.runs.checkpoints import Checkpoint, Checkpoints
 from foreframe.runs.folder import Config, MetricsLog
@@ -64,6 +65,11 @@ class Trained:
         self.folder, self.results, self.config, self._request = folder, results or folder, Config.read(folder), request
         self._stored_layout = self.config.layout
         self.check(request)
+        model, stored = self.config.settings.model.model, folder / stored_models.FILE
+        if ":" in model and model not in request.flags.get("model", "").split(",") and stored.is_file():
+            # The user's function made a model of stock layers, so its code is not needed.
+            settings = self.config.settings.override({"model": stored_models.name_file(stored)})
+            self.config = dataclasses.replace(self.config, settings=settings)
         require_named(self.config.settings, request.flags, folder=folder, components=["model"])
         self.checkpoint = Checkpoints(folder).pick(request.use.checkpoint or usual_checkpoint(folder, self.config))
         self.seed = self.seed_of(request)

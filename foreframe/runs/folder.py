@@ -14,6 +14,7 @@ from typing import Any, Self
 from foreframe.config.settings import RESERVED_NAMES, Settings
 from foreframe.data.clips.measures import measured
 from foreframe.data.clips.source import Source
+from foreframe.models import stored_models
 from foreframe.runs import config_checks, migration
 from foreframe.utils.clip import Layout
 from foreframe.utils.errors import UserError
@@ -92,7 +93,10 @@ class Config:
         try:
             stored = json.loads(path.read_bytes())
             if stored["format_version"] <= FORMAT_VERSION:
-                return cls._from(stored)
+                config = cls._from(stored)
+                if stored_models.is_stored(config.settings.model.model):
+                    stored_models.offer(config.settings.model.model, folder)
+                return config
         except (ValueError, KeyError, TypeError, OverflowError, RecursionError) as error:
             reason = f"it lacks {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
             raise UserError(f"{path} is damaged, or is not Foreframe's ({reason}).") from None

@@ -10,7 +10,7 @@ from foreframe.config.presets import BY_KIND, GENERAL, PRESETS
 from foreframe.config.settings import MAY_CHANGE, Flags, LaunchOptions, Settings
 from foreframe.data.files.inventory import Inventory
 from foreframe.data.options import DataOptions
-from foreframe.models import GENERATORS, OBJECTIVES
+from foreframe.models import GENERATORS, OBJECTIVES, stored_models
 from foreframe.models.options import LossOptions
 from foreframe.runs.checkpoints import named
 from foreframe.runs.folder import Config, read_digests
@@ -88,11 +88,18 @@ def require_named(
     settings: Settings, flags: Flags, *, folder: object, components: Collection[str] = ("model", "objective")
 ) -> None:
     """Refuses code that a run folder names and the user does not: importing it would run it."""
+    model = settings.model.model
     unnamed = {
-        "model": {settings.model.model} - GENERATORS.keys() - set(flags.get("model", "").split(",")),
+        "model": not (
+            model in GENERATORS or stored_models.is_stored(model) or model in flags.get("model", "").split(",")
+        ),
         "objective": set(settings.loss.terms) - OBJECTIVES.keys() - set(LossOptions.pick(flags).terms),
     }
     for name in components:
+        if name == "model" and unnamed[name] and model.startswith(stored_models.OBJECT):
+            raise UserError(
+                f"{folder} was trained on a model with layers of your own. From Python, pass it as `model`."
+            )
         if unnamed[name]:
             raise UserError(
                 f"{folder} was trained with code that is not Foreframe's. If you trust it, "

@@ -15,6 +15,7 @@ from foreframe.evaluation import scoring, variables
 from foreframe.evaluation.metrics import fair_crps
 from foreframe.inference.cases import Case, Selection, cases, select
 from foreframe.inference.trained import restored_forecaster, usual_checkpoint
+from foreframe.models import stored_models
 from foreframe.models.forecast import Forecaster
 from foreframe.models.learner import Learner
 from foreframe.reports import gallery, pages
@@ -57,6 +58,8 @@ class Monitor(Silent):
         config.write(folder)
         if not resumed:
             pages.clear(folder)
+            (folder / stored_models.FILE).unlink(missing_ok=True)
+            learner.generator.store(folder)
         if not (resumed and read_digests(folder)):
             write_digests(folder, source.inventory.digests())
         last = self._log.rewind(resumed.step if resumed else -1)

@@ -16,6 +16,7 @@ from foreframe.data.clips.source import Source
 from foreframe.data.options import MAX_VALUES
 from foreframe.inference.inputs import open_new_source
 from foreframe.models import backends
+from foreframe.models.backends import cards
 from foreframe.runs import history, outputs
 from foreframe.runs.checkpoints import Checkpoints, named
 from foreframe.runs.folder import Config, locked
@@ -58,6 +59,8 @@ def train(request: Request, stopper: Stopper, *, on_stuck: Callable[[LostWorker]
         backend = backends.active().name
         replicas = f" ({team.replicas.count} replicas in {team.size} processes)" if team.replicas.count > 1 else ""
         print(f"Device: {device}{replicas}, on {backend}")
+        if device == "CPU" and (reason := cards.why_unused(backend)):
+            print(f"Warning: training on the CPU. {reason}")
         if (device, backend) == ("CPU", "tensorflow") and config.settings.model.xla:
             print("Warning: on a CPU, --xla makes convolutions many times slower.")
         print(_describe(source), *source.notes, *unused_flag_warnings(request.flags, config.settings), sep="\n")

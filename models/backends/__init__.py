@@ -15,6 +15,7 @@ import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from foreframe.models.backends import cards
 from foreframe.models.backends.base import Backend
 from foreframe.utils.errors import RunError, UserError
 from foreframe.utils.quiet import without_start_up_messages
@@ -49,7 +50,10 @@ def start(name: str | None = None, *, require_gpu: bool = False, cpu_devices: in
     # oneDNN makes bfloat16 pay on a CPU. Fixing the choice also keeps a resumed run's arithmetic the same.
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
     _keep_freed_memory()
-    return _load(name).start(require_gpu=require_gpu, cpu_devices=cpu_devices)
+    device = _load(name).start(cpu_devices=cpu_devices)
+    if require_gpu and device == "CPU":
+        raise UserError(f"--require_gpu is set and {name} sees no GPU. {cards.why_unused(name) or ''}".strip())
+    return device
 
 
 def active() -> Backend:

@@ -65,8 +65,12 @@ class Backend(abc.ABC):
     fuses_by_hand = False
 
     @abc.abstractmethod
-    def start(self, *, require_gpu: bool, cpu_devices: int) -> str:
+    def start(self, *, cpu_devices: int) -> str:
         """Sets the devices up, and returns their names, or "CPU"."""
+
+    @abc.abstractmethod
+    def has_accelerator(self) -> bool:
+        """Whether the networks run on something other than the CPU."""
 
     @abc.abstractmethod
     def replicas(self, *, local: bool = False) -> Replicas:

@@ -1,5 +1,8 @@
 """The base class of generators: the interface that `Rollout` calls."""
 
+import contextlib
+from collections.abc import Iterator
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import keras
@@ -15,6 +18,13 @@ class Sampled(NamedTuple):
 
     frames: Tensor  # [B,L,H,W,C]
     penalty: Tensor = 0.0  # The generator's regularisation term, in the units of a pixel's error.
+
+
+class Training(NamedTuple):
+    """What a generator may know while a training step is traced."""
+
+    step: Tensor
+    future: Tensor  # The true frames [B,horizon,H,W,C], for scheduled sampling.
 
 
 def at_leads(clips: Tensor, leads: Tensor) -> Tensor:
@@ -36,6 +46,7 @@ class Generator(keras.layers.Layer):
     stays_stable = False  # Whether forecasts far past the trained horizon neither fade nor turn to noise.
     # A generator with flags of its own declares them in a subclass of `ModelOptions`, and names it here.
     options_class: type[ModelOptions] = ModelOptions
+    _training: Training | None = None
 
     def __init__(self, layout: Layout, options: ModelOptions) -> None:
         super().__init__(autocast=False)
@@ -47,6 +58,23 @@ class Generator(keras.layers.Layer):
             LabelEncoder(layout.classes) if layout.classes else TextEncoder() if layout.text else None
         )
         self.built = True
+
+    @property
+    def training(self) -> Training | None:
+        """None in a forecast. Pass `training=self.training is not None` to layers such as dropout and batch norm."""
+        return self._training
+
+    @contextlib.contextmanager
+    def in_training(self, training: Training) -> Iterator[None]:
+        """Sets `training` for a block."""
+        vars(self)["_training"] = training  # Keras would track its tensors.
+        try:
+            yield
+        finally:
+            del vars(self)["_training"]
+
+    def store(self, folder: Path) -> None:
+        """May write into a new run's folder what is needed, beside a checkpoint, to build this generator again."""
 
     def noise_shape(self, height: int, width: int) -> tuple[int, ...]:
         """The shape of the noise for one frame of this size."""

@@ -1,4 +1,4 @@
-"""Convolutions with "same" padding. A 1x1 kernel, or a 3x3 kernel on a tiny map, runs as a matrix product.
+"""Convolutions with "same" padding. A 1x1 kernel, or on a CPU a 3x3 kernel on a tiny map, runs as a matrix product.
 
 With the gradient on a CPU, the 1x1 product takes 1.8 ms where `ops.conv` takes 2.4 ms, at [32,16,16,32].
 `backends/tensorflow/convolution.py` has the figures for tiny maps.
@@ -6,7 +6,7 @@ With the gradient on a CPU, the 1x1 product takes 1.8 ms where `ops.conv` takes 
 
 from keras import ops
 
-from foreframe.models.backends import in_use, tuned, with_own_gradient
+from foreframe.models.backends import active, in_use, tuned, with_own_gradient
 from foreframe.utils.clip import Tensor
 
 
@@ -28,7 +28,8 @@ def convolve(x: Tensor, kernel: Tensor, stride: int = 1, *, differentiable: bool
         if convolution.faster_than_builtin(x, kernel.shape):
             return with_own_gradient(convolution.with_gradients)(x, kernel)
     height, width = x.shape[1:3]
-    if (kernel.shape[0], stride) == (3, 1) and (min(height, width) < 3 or height * width <= 16):
+    tiny = min(height, width) < 3 or height * width <= 16
+    if (kernel.shape[0], stride) == (3, 1) and tiny and not active().has_accelerator():
         padded = ops.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0)))
         shifted = [padded[:, down : down + height, right : right + width] for down in range(3) for right in range(3)]
         return project(ops.concatenate(shifted, axis=-1), kernel)

@@ -77,7 +77,9 @@ def test_muon_keeps_the_singular_vectors_and_equalises_the_singular_values(shape
     matrix = RANDOM.normal(size=shape).reshape(-1, shape[-1]) * np.geomspace(1, 0.1, shape[-1])
     left, _, right = np.linalg.svd(matrix, full_matrices=False)
 
-    found = np.reshape(muon.direction(tf.constant(matrix.reshape(shape), "float32")), matrix.shape)
+    others = [tf.constant(100 * RANDOM.normal(size=other), "float32") for other in (shape, (20, 16))]
+
+    found = np.reshape(muon.directions([*others, tf.constant(matrix.reshape(shape), "float32")])[2], matrix.shape)
 
     sizes = left.T @ found @ right.T / (0.2 * max(matrix.shape) ** 0.5)
     np.testing.assert_allclose(sizes, np.eye(len(sizes)), atol=0.1)

@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from foreframe import KernelSmoothing
 from foreframe.models import backends, noise
+from foreframe.models.backends.tensorflow import backend
 from foreframe.models.learner import Learner
 from foreframe.models.objectives import Comparison, EnergyScore
 from foreframe.models.objectives.cot import CausalTransport
@@ -211,13 +212,41 @@ def test_missing_cells_reach_no_loss_or_gradient_and_a_step_repeats_bit_for_bit(
     ids=str,
 )
 def test_faster_options_take_nearly_the_same_step(options, tolerance, monkeypatch):
-    # XLA draws other noise from the same seed, and a shared pass draws once.
+    # A shared pass draws once.
     monkeypatch.setattr(noise, "normal", lambda shape, _: tf.ones(shape))
 
     expected, found = first_step(), first_step(**options)
 
     assert found["loss"] == pytest.approx(expected["loss"], rel=tolerance)
     assert found["gradient_norm"] == pytest.approx(expected["gradient_norm"], rel=10 * tolerance)
+
+
+@pytest.mark.parametrize(
+    "model", [pytest.param("latent_flow", marks=pytest.mark.slow), pytest.param("tracks", marks=pytest.mark.exhaustive)]
+)
+def test_the_general_models_take_the_same_step_under_xla_with_their_own_noise(model, monkeypatch):
+    def step():
+        trained = learner(model=model, objective="patch_energy", muon=True)
+        for weight in trained.weights.values():
+            weight.assign(weight + 0.05 * np.random.default_rng(0).normal(size=weight.shape).astype("float32"))
+        return trained.update(Clip(FRAMES), 1)
+
+    expected, compiled = step(), []
+    monkeypatch.setattr(type(backends.active()), "has_accelerator", lambda _: True)
+    original = backend._box_muller
+    monkeypatch.setattr(backend, "_box_muller", lambda *given: compiled.append(1) or original(*given))
+
+    assert step() == pytest.approx(expected, rel=1e-3)
+    assert compiled
+
+
+@pytest.mark.parametrize("shape", [(5,), (3, 4, 7)])
+def test_xla_draws_the_same_noise(shape):
+    drawn = tf.function(lambda seed: backend._box_muller(shape, noise.key(seed, 1, 2)), jit_compile=True)(
+        tf.constant(7)
+    )
+
+    np.testing.assert_allclose(drawn, noise.normal(shape, noise.key(7, 1, 2)), atol=1e-5)
 
 
 @functools.cache

@@ -20,18 +20,19 @@ class Jax(Backend):
     name = "jax"
     counter_dtype = "int32"
 
-    def start(self, *, require_gpu: bool, cpu_devices: int) -> str:
+    def start(self, *, cpu_devices: int) -> str:
         if cpu_devices > 1:
             try:
                 jax.config.update("jax_num_cpu_devices", cpu_devices)
             except RuntimeError:
                 raise UserError("--cpu_devices must be set before JAX has run anything.") from None
         accelerators = [device.device_kind for device in jax.local_devices() if device.platform != "cpu"]
-        if require_gpu and not accelerators:
-            raise UserError('--require_gpu is set and JAX sees no GPU. Is "jax[cuda13]" installed?')
         if accelerators and cpu_devices > 1:
             raise UserError("--cpu_devices is for machines without a GPU. Set JAX_PLATFORMS=cpu to hide it.")
         return ", ".join(accelerators) or "CPU"
+
+    def has_accelerator(self) -> bool:
+        return jax.default_backend() != "cpu"
 
     def replicas(self, *, local: bool = False) -> Replicas:
         return Replicas(jax.local_devices() if local else jax.local_devices()[:1])

@@ -2,13 +2,14 @@
 
 import contextlib
 import contextvars
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import tensorflow as tf
 
 from foreframe.models.backends.base import Backend, Tensors
-from foreframe.models.backends.tensorflow.replicas import Replicas
+from foreframe.models.backends.tensorflow.replicas import Replicas, compiling_whole
 from foreframe.utils.clip import Tensor
 from foreframe.utils.errors import UserError
 
@@ -22,10 +23,8 @@ class TensorFlow(Backend):
     counter_dtype = "int64"  # TensorFlow keeps int32 on the host, which would make a step wait for its GPU.
     fuses_by_hand = True
 
-    def start(self, *, require_gpu: bool, cpu_devices: int) -> str:
+    def start(self, *, cpu_devices: int) -> str:
         gpus = tf.config.get_visible_devices("GPU")
-        if require_gpu and not gpus:
-            raise UserError("--require_gpu is set and TensorFlow sees no GPU. Is the `gpu` extra installed?")
         if gpus and cpu_devices > 1:
             raise UserError("--cpu_devices is for machines without a GPU. Set CUDA_VISIBLE_DEVICES= to hide it.")
         # This optimisation merges sums into AddN, whose order of addition varies, so runs would not be reproducible.
@@ -41,6 +40,9 @@ class TensorFlow(Backend):
             except RuntimeError:
                 raise UserError("--cpu_devices must be set before TensorFlow has run anything.") from None
         return ", ".join(tf.config.experimental.get_device_details(g).get("device_name", "GPU") for g in gpus) or "CPU"
+
+    def has_accelerator(self) -> bool:
+        return bool(tf.config.get_visible_devices("GPU"))
 
     def replicas(self, *, local: bool = False) -> Replicas:
         devices = tf.config.list_logical_devices("GPU") or tf.config.list_logical_devices("CPU")
@@ -129,11 +131,22 @@ class TensorFlow(Backend):
         return pair
 
     def normal(self, shape: tuple[int, ...], key: Tensor) -> Tensor:
+        if compiling_whole.get():
+            return _box_muller(shape, key)
         with tf.init_scope():
             import tensorflow_probability as tfp
 
             normal = tfp.distributions.Normal
         return tf.ensure_shape(normal(0.0, 1.0).sample(shape, seed=key), shape)
+
+
+def _box_muller(shape: tuple[int, ...], key: Tensor) -> Tensor:
+    """The values that `normal` draws outside XLA, which has the same random words but turns them into other values."""
+    count = math.prod(shape)
+    words = tf.random.stateless_uniform((math.ceil(count / 2), 2), key, None, None, tf.uint32, alg="philox")
+    uniform = tf.cast(tf.bitwise.bitwise_and(words, 0x7FFFFF), tf.float32) / 2**23
+    radius, angle = tf.sqrt(-2 * tf.math.log(tf.maximum(uniform[:, :1], 1e-7))), 2 * math.pi * uniform[:, 1:]
+    return tf.reshape(tf.reshape(radius * tf.concat([tf.sin(angle), tf.cos(angle)], axis=1), [-1])[:count], shape)
 
 
 @contextlib.contextmanager

@@ -15,7 +15,7 @@ from foreframe.utils.clip import Tensor
 
 def conv2d(x: Tensor, kernel: Tensor, stride: int, padding: Any) -> Tensor:
     """`tf.nn.conv2d`, with a batch of one image doubled: without AVX-512, oneDNN is a hundred times slower on one."""
-    if x.shape[0] not in (None, 1):
+    if x.shape[0] not in (None, 1) or tf.config.get_visible_devices("GPU"):
         return tf.nn.conv2d(x, kernel, stride, padding)
     count = x.shape[0] or tf.shape(x)[0]
     several = tf.concat([x, x[: tf.maximum(2 - count, 0)]], axis=0)

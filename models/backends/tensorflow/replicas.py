@@ -4,6 +4,7 @@ TensorFlow's pre-emption helpers and cloud resolvers call a metadata service, an
 """
 
 import contextlib
+import contextvars
 import json
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -16,6 +17,8 @@ from foreframe.models.backends import base
 from foreframe.models.backends.base import Step, Tensors
 from foreframe.utils.clip import Clip, Tensor
 from foreframe.utils.errors import UserError
+
+compiling_whole = contextvars.ContextVar("compiling_whole", default=False)  # Set while a step is traced for XLA.
 
 
 class Replicas(base.Replicas):
@@ -47,7 +50,9 @@ class Replicas(base.Replicas):
 
         def on_replica(clip: Clip, number: Tensor) -> Tensors:
             state = {name: tf.convert_to_tensor(variable.value) for name, variable in variables.items()}
-            state, report = step(state, clip, number)
+            tracing = contextvars.copy_context()
+            tracing.run(compiling_whole.set, xla)
+            state, report = tracing.run(step, state, clip, number)
             for name, variable in variables.items():
                 # This sets the replica's own copy. All hold the same value, so none need wait for another.
                 tf.raw_ops.AssignVariableOp(resource=variable.value.handle, value=state[name])
