@@ -44,7 +44,7 @@ class DataReader:
             height, width = found.parts[0].read(0, gqn.FIRST).frames.shape[1:3]
             options = dataclasses.replace(options, height=height, width=width)
         self._source, self._training = Source(options, found, division=as_stated), mode == "train"
-        self._windows = self._source.require("all", every_frame=self._training)
+        self._windows = self._source.require("all", every=1 if self._training else None)
 
     def provide_dataset(
         self, batch_size: int, *, cameras: bool = False, seed: int = 0, epochs: int = 1

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from foreframe.models.generators.base import Generator
     from foreframe.models.objectives import Batch, Comparison, Loss, Objective
     from foreframe.models.options import LossOptions, ModelOptions
+    from foreframe.stream import Stream
     from foreframe.utils.clip import Clip, Layout, Tensor
     from foreframe.utils.errors import RunError, UserError
     from foreframe.utils.options import option
@@ -52,6 +53,7 @@ __all__ = [
     "Plan",
     "Run",
     "RunError",
+    "Stream",
     "Tensor",
     "UserError",
     "WarmUp",
@@ -93,6 +95,7 @@ _MODULES = {
     "models.generators.base": ("Generator",),
     "models.objectives": ("Batch", "Comparison", "Loss", "Objective"),
     "models.options": ("LossOptions", "ModelOptions"),
+    "stream": ("Stream",),
     "utils.clip": ("Clip", "Layout", "Tensor"),
     "utils.errors": ("RunError", "UserError"),
     "utils.options": ("option",),

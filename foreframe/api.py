@@ -1,5 +1,6 @@
 """The Python API. Flags become keywords, and mistakes raise `UserError`. It handles no signal and never exits."""
 
+import functools
 import os
 import subprocess
 import sys
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from foreframe import notebook
 from foreframe.config.keywords import Data, as_flags, as_request
 from foreframe.config.request import Request
 from foreframe.control import Plan
@@ -20,7 +22,9 @@ from foreframe.inference.inputs import open_new_source
 from foreframe.inference.opening import open_run
 from foreframe.inference.plans import Plans
 from foreframe.inference.prediction import Predictions, of_one_size
+from foreframe.jobs.predict import write
 from foreframe.models import backends, stored_models
+from foreframe.stream import Stream
 from foreframe.training import trainer
 from foreframe.training.stopping import Stopper
 from foreframe.utils.clip import Layout, concatenate
@@ -32,19 +36,26 @@ if TYPE_CHECKING:
 
 Folder = str | os.PathLike[str]
 _LOADING = ("checkpoint", "backend", "model", "require_gpu", "cpu_devices")
-_WRITING = ("run", "output", "quantiles", "plain", "with_context", "with_truth", "fps")
+_WRITING = ("output", "quantiles", "plain", "with_context", "with_truth", "fps")
 
 
-def train(data: Data | None = None, *, stop: Callable[[], bool] | None = None, **flags: Any) -> "Run":
+def train(
+    data: Data | None = None,
+    *,
+    stop: Callable[[], bool] | None = None,
+    on_log: Callable[[dict[str, float]], None] | None = None,
+    **flags: Any,
+) -> "Run":
     """Trains a run, or resumes it, as `python main.py` does with the same flags.
 
     Args:
         data: A file or folder, or an array such as [N,T,H,W,C]. `conditioning` may be an array too.
         stop: Asked after every step. When it returns true, the run is saved and returned.
+        on_log: Gets each line of metrics.jsonl as a dict, once it is written.
         flags: Any flag of the train job. `model` may be a Keras model, a function or a class, and `objective` a class.
     """
     request = as_request("train", flags | {"data": data})
-    ending = trainer.train(request, Stopper(request.launch.max_minutes, stop))
+    ending = trainer.train(request, Stopper(request.launch.max_minutes, stop), on_log=on_log)
     return load(ending.folder, model=request.flags.get("model"))
 
 
@@ -94,6 +105,9 @@ class Run:
     def __repr__(self) -> str:
         return f"<Run {self.folder}: {self.settings['model']} at step {self.step}>"
 
+    def _repr_html_(self) -> str:
+        return notebook.summary(self._trained)
+
     def predict(
         self,
         context: Data,
@@ -114,11 +128,22 @@ class Run:
             samples: Unset, 1; with `mean=True`, which returns their mean as a single sample, 8.
             conditioning: For a conditioned run, a row for each frame of context and horizon: [N,K+horizon,A].
             flags: Those of the predict job, such as `passes`, `label`, `text`, `stride` or `axes`.
+                With `output`, the file that the job would write is written too.
         """
         flags |= {"horizon": horizon, "samples": samples, "seed": seed}
-        request = self._request("predict", flags, input=context, conditioning=conditioning)
-        found = Predictions(self._trained.fitted(request), request)
-        return np.stack([prediction.samples for prediction in of_one_size(found.first(found.count))])
+        writes = flags.get("output") is not None
+        request = self._request("predict", flags, writes=writes, input=context, conditioning=conditioning)
+        trained = self._trained.fitted(request)
+        found = write(trained, request, keep=True).predictions if writes else Predictions(trained, request)
+        return notebook.Futures.of(list(of_one_size(found.first(found.count))), trained)
+
+    def stream(self, **flags: Any) -> Stream:
+        """Takes live frames one at a time, and forecasts from the newest. The flags are those of `predict`."""
+        if self.layout.vectors or self.layout.maps:
+            raise UserError("A stream takes frames alone. For a conditioned run, call `start`.")
+        stride = flags.pop("stride", None) or self.settings["stride"]
+        self._request("predict", flags | {"stride": stride})
+        return Stream(functools.partial(self.predict, **flags), context=self.layout.context, stride=stride)
 
     def start(
         self,
@@ -210,7 +235,7 @@ class Run:
         It takes the flags of the evaluate job, such as `split`, `samples` and `horizon`, and writes nothing.
         """
         request = self._request("evaluate", flags, data=data)
-        return score_run(self._trained.fitted(request), request).scores
+        return notebook.Scores(score_run(self._trained.fitted(request), request).scores)
 
     def export(self, output: Folder | None = None, *, height: int | None = None, width: int | None = None) -> Path:
         """Writes a SavedModel, by default to `export` in the run folder, and returns its path."""
@@ -229,9 +254,10 @@ class Run:
             raise RunError(f"The export failed. {done.stderr.strip().removeprefix('Error: ')}")
         return Path(flags["output"]).absolute()
 
-    def _request(self, job: str, flags: dict[str, Any], **inputs: Data | None) -> Request:
+    def _request(self, job: str, flags: dict[str, Any], *, writes: bool = False, **inputs: Data | None) -> Request:
         """A request that has been checked against the run."""
-        if fixed := sorted(flags.keys() & {*_LOADING, *_WRITING, *(["thresholds"] if job == "predict" else [])}):
+        for_files = [] if writes else [*_WRITING, *(["thresholds"] if job == "predict" else [])]
+        if fixed := sorted(name for name in ("run", *_LOADING, *for_files) if flags.get(name) is not None):
             raise UserError(f"{fixed[0]} has no effect here: a loaded run returns its result, from its own weights.")
         if any(isinstance(flags.get(name), list | tuple) for name in ("label", "text")):
             raise UserError("A call takes one label or one text, for all its sequences.")

@@ -5,11 +5,13 @@ import runpy
 import sys
 from pathlib import Path
 
+import nbclient
+import nbformat
 import numpy as np
 import pytest
 
 import main
-from tests.making import noise
+from tests.making import metrics, noise, video
 
 EXAMPLES = Path(main.__file__).parent / "examples"
 
@@ -65,3 +67,38 @@ def test_own_objective(example):
 
     first = json.loads(Path("trained/noisy/metrics.jsonl").read_text().splitlines()[0])
     assert first["loss"] > 0.5 * first["noisy_error"] > 0
+
+
+@pytest.mark.slow
+def test_keras_model(example):
+    assert example("keras_model")["Step"] == "20"
+
+
+@pytest.mark.slow
+def test_sweep(example, no_plots):
+    said = example("sweep", "2", "4")
+
+    best = [min(line.get("validation_crps", 9e9) for line in metrics(Path(f"trained/sweep/{n}"))) for n in range(2)]
+    assert said["Best run"] == f"trained/sweep/{np.argmin(best)}"
+
+
+@pytest.mark.slow
+def test_live(example):
+    video(Path("camera.avi"), noise(10, 24, 32, 3))
+
+    assert example("live", "camera.avi")["Forecast"] == "(1, 6, 24, 32, 3)"
+
+
+@pytest.mark.slow
+def test_the_notebook_shows_a_summary_a_table_and_an_animation(tmp_path):
+    notebook = nbformat.read(EXAMPLES / "notebook.ipynb", 4)
+    for cell in notebook.cells:
+        cell.source = cell.source.replace("steps=100", "steps=2")
+
+    nbclient.execute(notebook, cwd=tmp_path)
+
+    run, scores, futures = (cell.outputs[-1].data["text/html"] for cell in notebook.cells if cell.get("outputs"))
+    assert "latent_flow under patch_energy" in run
+    assert "<th>CRPS</th>" in scores
+    assert "data:image/gif" in futures
+    assert (tmp_path / "future.gif").exists()

@@ -154,18 +154,18 @@ class Source(Sequences):
             notes.append(f"This data has {what}, which --conditioned would give to the generator.")
         return notes
 
-    def windows(self, split: str, *, every_frame: bool = False) -> Windows:
+    def windows(self, split: str, *, every: int | None = None) -> Windows:
         """The clips of a split, or of `all` the data before any is held out."""
         table = self._segments_of(split)
         usable = table["stop"] - table["start"] >= self.options.shortest_sequence
-        return Windows(table[usable], self.options, every_frame=every_frame)
+        return Windows(table[usable], self.options, every=every)
 
     def _segments_of(self, split: str) -> np.ndarray:
         return self.stated if split == "all" else self.segments[self.segments["split"] == SPLITS.index(split)]
 
-    def require(self, split: str, *, every_frame: bool = False) -> Windows:
+    def require(self, split: str, *, every: int | None = None) -> Windows:
         """As `windows`, but a split without clips is an error that says why."""
-        if len(windows := self.windows(split, every_frame=every_frame)):
+        if len(windows := self.windows(split, every=every)):
             return windows
         raise UserError(self.why_empty(split))
 
@@ -261,7 +261,7 @@ class Source(Sequences):
     @functools.cached_property
     def training(self) -> Windows:
         """Every training window, one starting at each frame. Having none is an error."""
-        return self.require("train", every_frame=True)
+        return self.require("train", every=1)
 
     def training_clips(self, positions: Sequence[int], *, seed: int) -> Clip:
         """The clips at these positions of the endless shuffled order, augmented, in the data's units."""

@@ -8,11 +8,11 @@ from foreframe.data.options import DataOptions
 
 
 class Windows:
-    """The windows of some segments, by number. They start at every frame, or else do not overlap."""
+    """The windows of some segments, by number. They start `every` so many frames, or else do not overlap."""
 
-    def __init__(self, table: np.ndarray, options: DataOptions, *, every_frame: bool) -> None:
+    def __init__(self, table: np.ndarray, options: DataOptions, *, every: int | None) -> None:
         self.table, self._options = table, options
-        self._hop = 1 if every_frame else options.length * options.stride
+        self._hop = every or options.length * options.stride
         self._ends = np.cumsum(np.maximum(table["stop"] - table["start"] - options.span, 0) // self._hop + 1)
 
     def __len__(self) -> int:

@@ -2,7 +2,9 @@
 
 import os
 import sys
+import tempfile
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from types import FunctionType
 from typing import Any
 
@@ -10,7 +12,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from foreframe.config.request import Request
-from foreframe.data.arrays import in_memory
+from foreframe.data.arrays import in_memory, labelled
+from foreframe.data.files.cache import cache_root
 from foreframe.models import components, stored_models
 from foreframe.utils.errors import UserError
 
@@ -21,13 +24,20 @@ _NUMBERS_OR_DATES = ("checkpoint", "start", "validation_from", "test_from")  # T
 
 def as_request(job: str, keywords: Mapping[str, Any], runs: Iterable[str | os.PathLike[str]] = ()) -> Request:
     """Arrays stay in memory, unless a reader of files needs them: in training, and for conditioning beside files."""
+    scratch = None
+    if objects := [name for name in ("data", "input") if labelled.is_labelled(keywords.get(name))]:
+        scratch = None if job == "train" else tempfile.TemporaryDirectory()
+        folder = Path(scratch.name) if scratch else cache_root(keywords.get("cache_dir")) / "arrays"
+        keywords = {**keywords, **{name: labelled.save(keywords[name], name, folder) for name in objects}}
     given = {name: keywords[name] for name in _MAY_BE_ARRAYS if keywords.get(name) is not None}
     arrays = {name: _numbers(value) for name, value in given.items() if not isinstance(value, str | os.PathLike)}
     flags = {name: value for name, value in keywords.items() if name not in arrays}
     if job == "train" or (job not in ("predict", "plan") and arrays.keys() == {"conditioning"}):
         flags |= {name: in_memory.save(array, name, flags.get("cache_dir")) for name, array in arrays.items()}
         arrays = {}
-    return Request(job=job, flags=as_flags(flags), runs=tuple(os.fspath(run) for run in runs), arrays=arrays)
+    return Request(
+        job=job, flags=as_flags(flags), runs=tuple(os.fspath(run) for run in runs), arrays=arrays, scratch=scratch
+    )
 
 
 def as_flags(keywords: Mapping[str, Any]) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from foreframe import models
 
 NAME = "pretrained"
 FOLDER = Path(models.__file__).with_name(NAME)  # A run folder, as `runs.shipping` writes it.
-NETWORK = {"model": "tracks", "g_filter_size": 24, "z_channels": 8}
+NETWORK = {"model": "tracks", "g_filter_size": 16, "z_channels": 8}
 _OWN_RECIPE = {*NETWORK, "preset", "objective"}
 # With these, or on data that is generated without end, the weights are not known to beat training from scratch.
 _CONDITIONING = ("conditioned", "conditioning", "episode_values", "labels", "instructions", "captions", "pad_short")

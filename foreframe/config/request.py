@@ -65,6 +65,7 @@ class Request:
     flags: Flags
     runs: tuple[str, ...] = ()  # The folders to compare.
     arrays: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)  # From Python, in place of paths.
+    scratch: object = None  # A temporary folder of inputs, which lasts as long as the request.
 
     def __post_init__(self) -> None:
         if platform.system() == "Windows":

@@ -102,7 +102,12 @@ class UseOptions(Options):
         "DATE..DATE makes a hindcast.",
         jobs=["predict", "plan"],
     )
-    every: int | None = option(None, "Frames between the forecasts of a hindcast; unset, 1.", low=1, jobs=["predict"])
+    every: int | None = option(
+        None,
+        "Frames between a hindcast's forecasts (unset, 1), or between scored clips (unset, they lie end to end).",
+        low=1,
+        jobs=["predict", "evaluate"],
+    )
     variables: str | None = option(None, "The variables that a map shows; unset, the first six.", jobs=["predict"])
     coastlines: str | None = option(None, "A GeoJSON file of lines to draw on a map.", jobs=["predict"], path=True)
     any_range: bool = option(False, "Take input whose values lie far outside those of training.", jobs=_SAMPLING)

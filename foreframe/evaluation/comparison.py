@@ -8,11 +8,15 @@ from typing import Any
 import numpy as np
 
 from foreframe.config.settings import MAY_CHANGE
+from foreframe.evaluation import variables
 from foreframe.evaluation.bootstrap import Draws, difference, summarise
+from foreframe.evaluation.metrics import fair_crps
 from foreframe.evaluation.score_names import OF_FIELDS
 from foreframe.evaluation.scoring import Result
 from foreframe.evaluation.verdicts import BASELINES, crps_of
+from foreframe.inference.cases import Selection, cases
 from foreframe.inference.trained import Trained
+from foreframe.runs.folder import Config
 
 Values = Mapping[str, Draws]  # Each score of one forecast.
 
@@ -39,6 +43,17 @@ def seed_groups(runs: Mapping[str, Trained]) -> dict[str, list[str]]:
 def _common_prefix(names: Sequence[str]) -> str:
     """The common prefix without any word for the seed: `2d` for `2d-seed1` and `2d-seed2`."""
     return re.sub(r"[-_ /]*(seed)?[-_ /=]*$", "", os.path.commonprefix(names))  # noqa: RUF071 (names, not paths)
+
+
+def crps(clips: Selection, forecaster: Any, config: Config, **drawing: int) -> float:
+    """Of a pixel, and with several variables in their standard deviations. `drawing` is as for `cases`."""
+    totals, counts, truths = 0.0, 0, []
+    for case in cases(clips, forecaster, **drawing):
+        errors = fair_crps(case.samples, case.truth) if len(case.samples) > 1 else np.abs(case.samples[0] - case.truth)
+        totals, counts = totals + np.nansum(errors, axis=(0, 1, 2)), counts + np.isfinite(case.truth).sum()
+        truths.append(case.truth[-1:].copy())
+    several = variables.are_several(config.layout.kind, config.layout.channels)
+    return float(np.sum(totals / (variables.deviations(truths, config) if several else 1)) / max(counts, 1))
 
 
 def rows(groups: Mapping[str, Sequence[str]], results: Mapping[str, Result]) -> list[dict[str, Any]]:

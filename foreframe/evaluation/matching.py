@@ -94,7 +94,7 @@ class Matched:
         """The number and the valid times of each clip of the runs."""
         assert self._clips and self._source.dates
         windows, context, found = (
-            self._source.require(self._clips.split, every_frame=True),
+            self._source.require(self._clips.split, every=1),
             self._source.layout.context,
             {},
         )

@@ -38,9 +38,9 @@ class Result(NamedTuple):
     by_clip: list[dict[str, Any]]  # If asked for: each clip's `sequence`, `start`, any `time`, and scores.
 
 
-def score_run(run: Trained, request: Request, *, by_clip: bool = False) -> Result:
-    """Scores a run as an evaluate request asks."""
-    clips, batch_size, seed = run.clips(request), request.value("batch_size"), run.seed_of(request)
+def score_run(run: Trained, request: Request, clips: Selection | None = None, *, by_clip: bool = False) -> Result:
+    """Scores a run as an evaluate request asks. `clips` are the request's, if they have been selected already."""
+    clips, batch_size, seed = clips or run.clips(request), request.value("batch_size"), run.seed_of(request)
     layout = clips.source.layout
     extras = Extras.asked(request, picture=layout.bounded, horizon=layout.horizon)
     drawing = {"step": run.checkpoint.step, "samples": request.value("samples"), "seed": seed, "batch_size": batch_size}

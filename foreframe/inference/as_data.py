@@ -84,7 +84,7 @@ class _Teacher:
         """As `Part.read`."""
         config, layout = self.run.config, self.run.config.layout
         position, seed = np.random.default_rng([SPLITS.index(split), sequence]).integers([2**40, 2**31]).tolist()
-        if split != "train" and len(windows := self._source.windows(split, every_frame=True)):
+        if split != "train" and len(windows := self._source.windows(split, every=1)):
             clip = self._source.clips(windows, [position % len(windows)]).context(layout.context)
         else:
             clip = self._source.training_clips([position], seed=0).context(layout.context)

@@ -50,9 +50,9 @@ class Selection(NamedTuple):
         return [self.source.place(self.windows, number) for number in self.numbers]
 
 
-def select(source: Source, split: str, limit: int | None = None, *, every_frame: bool = False) -> Selection:
-    """Every clip of the split once, or `limit` of them evenly spread. With `every_frame` they may overlap."""
-    windows = source.require(split, every_frame=every_frame)
+def select(source: Source, split: str, limit: int | None = None, *, every: int | None = None) -> Selection:
+    """Every clip of the split once, or `limit` of them evenly spread. They may begin `every` few frames."""
+    windows = source.require(split, every=every)
     count = min(len(windows), limit or len(windows))
     numbers = np.arange(count) * len(windows) // count
     return Selection(source, split, windows, numbers, held_out=split in ("validation", "test"))  # type: ignore[arg-type]

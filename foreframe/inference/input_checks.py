@@ -39,6 +39,9 @@ def read_for_scoring(config: Config, request: Request) -> tuple[DataOptions, Dat
     if (config.settings.data.dataset, options.dataset) == ("series", "arrays") and "dataset" not in flags:
         # An array of three axes is [N,T,D] again, as it was in training.
         options = input_options(config, flags | {"dataset": "series"}, is_array=bool(arrays))
+    if request.use.every and "split_cuts" not in flags:
+        # Something that appears for a few frames looks like two cuts, and is just what a scan is for.
+        options = dataclasses.replace(options, split_cuts=False)
     data = "the array" if arrays else options.data
     if not arrays:
         dataset = read_dataset(options)

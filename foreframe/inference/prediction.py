@@ -65,7 +65,8 @@ class Summaries(NamedTuple):
 class Predictions:
     """Those that a request asks for. They are computed a batch at a time, as they are iterated over."""
 
-    def __init__(self, run: Trained, request: Request) -> None:
+    def __init__(self, run: Trained, request: Request, *, keep: bool = False) -> None:
+        """With `keep`, they are all computed at once and held, for a caller that reads them twice."""
         layout = run.config.layout
         self._run, self._seed, self._batch_size = run, run.seed_of(request), request.value("batch_size")
         self.horizon: int = request.flags.get("horizon", layout.horizon)
@@ -84,6 +85,7 @@ class Predictions:
         self.notes = self._contexts.dataset.notes + self._contexts.notes + self._trained_on_notes()
         if self.horizon > _FAR * layout.horizon:
             self.notes += self._far_notes()
+        self._kept = list(self._computed(self.count)) if keep else None
 
     def _labels(self) -> list[str]:
         """A field keeps the input's own names, unless those are no more than units, as KNMI's are."""
@@ -118,6 +120,9 @@ class Predictions:
 
     def first(self, count: int) -> Iterator[Prediction]:
         """Those of the first `count` sequences."""
+        return self._computed(count) if self._kept is None else iter(self._kept[:count])
+
+    def _computed(self, count: int) -> Iterator[Prediction]:
         contexts = itertools.islice(self._contexts, count)
         for (shape, _), alike in itertools.groupby(contexts, key=_form):
             size = max(1, min(self._batch_size, VALUES_AT_ONCE // check_size(self.samples, self.horizon, shape)))

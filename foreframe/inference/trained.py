@@ -138,7 +138,7 @@ class Trained:
         for note in source.notes:
             print(note)
         source.watch()
-        clips = select(source, split, request.use.max_clips)
+        clips = select(source, split, request.use.max_clips, every=request.use.every)
         held_out = clips.held_out and source.division.history.complete
         return clips._replace(foreign=not own, held_out=held_out, left_out=source.division.left_out)
 

@@ -1,6 +1,7 @@
 """The compare job: several runs or NetCDF forecasts on the same clips, as a page, tables or figures."""
 
 import base64
+import contextlib
 import dataclasses
 import io
 import os
@@ -15,10 +16,10 @@ from foreframe.config.request import Request
 from foreframe.data.fields import forecasts
 from foreframe.data.fields.forecasts import Forecasts
 from foreframe.data.tables.csv_files import is_unnamed
-from foreframe.evaluation import comparison, scoring
+from foreframe.evaluation import comparison, costs, scoring
 from foreframe.evaluation.extras import Extras
 from foreframe.evaluation.matching import Matched, open_truth
-from foreframe.inference.cases import Case, cases
+from foreframe.inference.cases import Case, Selection, cases
 from foreframe.inference.opening import Pretrained, open_run
 from foreframe.inference.trained import MEMORY_FLAGS, Trained
 from foreframe.models.backends import memory_advice
@@ -31,7 +32,7 @@ from foreframe.utils.clip import Clip
 from foreframe.utils.errors import UserError
 from foreframe.utils.files import write_json, write_text
 
-_SHOWN_CLIPS = 6
+_SHOWN_CLIPS, _CHOOSING = 6, 64
 _MUST_AGREE = ("context", "height", "width", "channels", "kind")
 _TABLES = {".csv": tables.as_csv, ".md": tables.as_markdown, ".tex": tables.as_latex}
 _SUFFIXES = (".html", ".htm", *_TABLES, ".json", ".pdf", ".png")
@@ -44,6 +45,7 @@ class _Compared(NamedTuple):
     groups: dict[str, list[str]]  # The names in each row.
     heading: str
     view: Callable[[], dict[str, Any]]  # Draws the picture for the page.
+    clips: Selection | None = None  # Those that the runs were scored on.
 
 
 def compare(*folders: str | os.PathLike[str], **flags: Any) -> None:
@@ -63,9 +65,13 @@ def compare(*folders: str | os.PathLike[str], **flags: Any) -> None:
     outputs.check(paths, [*request.input_paths(), *(one.path for one in files.values())])
     runs = _open_runs(request, {name: path for name, path in named.items() if name.rstrip("/") not in files})
     with memory_advice(MEMORY_FLAGS):
-        results, groups, heading, view = _with_files(request, runs, files) if files else _of_runs(request, runs)
+        results, groups, heading, view, clips = _with_files(request, runs, files) if files else _of_runs(request, runs)
 
     lead, rows = next(iter(results.values())).scores, comparison.rows(groups, results)
+    if clips and any(path.suffix.lower() in (*_TABLES, ".json") for path in paths):
+        clip = clips.source.clips(clips.windows, clips.numbers[:1])
+        for row in (row for row in rows if row["runs"] and row["runs"][0] in runs):
+            row |= costs.of(runs[row["runs"][0]].forecaster, clip)
     heading += ", and those of an ensemble baseline's mean"
     heading += "; RMSE, bias and ACC are of every ensemble's mean" * ("rmse" in rows[0]["scores"])
     heading += f"; {text.POOLED}" if "variables" in lead else ""
@@ -75,6 +81,8 @@ def compare(*folders: str | os.PathLike[str], **flags: Any) -> None:
     configs = {name: run.config for name, run in runs.items()}
     for name, config in configs.items():
         findings += [f"Warning: {name} {caveat}." for caveat in _caveats(config, next(iter(configs.values())))]
+    if clips and not files and clips.split == "test" and len(groups) > 1:
+        findings += _chosen(clips, runs, groups, request)
     settings = _differing(runs)
     for part in (heading, tables.means(rows), tables.difference_heading(rows), tables.differences(rows, brief=True)):
         print(*([part] if isinstance(part, str) else [*text.aligned(part), ""]), sep="\n")
@@ -126,8 +134,37 @@ def _of_runs(request: Request, runs: dict[str, Trained]) -> _Compared:
 
     name, lead = next((name, result.scores) for name, result in results.items())
     return _Compared(
-        results, groups, f"{text.clips(lead)}, chosen by {name}; the mean of {lead['samples']} samples' scores", view
+        results,
+        groups,
+        f"{text.clips(lead)}, chosen by {name}; the mean of {lead['samples']} samples' scores",
+        view,
+        clips,
     )
+
+
+def _chosen(clips: Selection, runs: dict[str, Trained], groups: dict[str, list[str]], request: Request) -> list[str]:
+    """Says which row is best on validation clips, since a choice by the table would be tuned on the test clips."""
+    first, *others = runs.values()
+    validation = dataclasses.replace(request, flags={**request.flags, "split": "validation", "max_clips": _CHOOSING})
+    try:
+        with contextlib.redirect_stdout(io.StringIO()):  # The notes on the data have been printed.
+            choosing = first.clips(validation, beside=others)
+    except UserError:
+        choosing = None
+    # On other data, every frame that was not trained on is a test frame.
+    if not choosing or clips.foreign:
+        return ["There are no validation clips to choose a run by. A choice by this table flatters it."]
+    drawing: dict[str, Any] = {name: request.value(name) for name in ("samples", "batch_size")} | {"seed": first.seed}
+    crps = {
+        name: comparison.crps(choosing, _by_name(run, first.config.labels), first.config, **drawing)
+        for name, run in runs.items()
+    }
+    means = {label: np.mean([crps[name] for name in names]) for label, names in groups.items()}
+    best, second = sorted(means, key=means.__getitem__)[:2]
+    return [
+        f"Choose {best}: on {len(choosing.numbers)} validation clips its CRPS is {means[best]:.4g}, "
+        f"and that of {second} is {means[second]:.4g}. The table is of test clips, which must not choose."
+    ]
 
 
 def _with_files(request: Request, runs: dict[str, Trained], files: dict[str, Forecasts]) -> _Compared:

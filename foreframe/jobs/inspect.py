@@ -75,7 +75,7 @@ def _description(source: Source) -> list[str]:
     span = f"{lengths.min()}" if lengths.min() == lengths.max() else f"{lengths.min()} to {lengths.max()}"
     rows = [["Split", "sequences", "frames", "clips"]]
     for split in SPLITS:
-        windows = source.windows(split, every_frame=split == "train")
+        windows = source.windows(split, every=1 if split == "train" else None)
         table = windows.table
         counts = (len(np.unique(table[["part", "sequence"]])), np.sum(table["stop"] - table["start"]), len(windows))
         endless = split == "train" and dataset.parts[0].endless

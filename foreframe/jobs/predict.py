@@ -35,17 +35,21 @@ class WrittenPredictions(NamedTuple):
 def write_predictions(**flags: Any) -> WrittenPredictions:
     """Continues `input` with `run`, and writes `output`: arrays, a table, a picture or a video, by its suffix."""
     request = as_request("predict", flags)
-    use = request.use
-    if not (use.input or "input" in request.arrays):
+    if not (request.use.input or "input" in request.arrays):
         raise UserError("predict needs --input: a video, a folder of frames, or an array.")
-    run = open_run(request).fitted(request)
+    return write(open_run(request).fitted(request), request)
+
+
+def write(run: Trained, request: Request, *, keep: bool = False) -> WrittenPredictions:
+    """Does what a predict request asks of an opened run. `keep` is that of `Predictions`."""
+    use = request.use
     output = Path(use.output or run.results / ("prediction.mp4" if use.plain else "prediction.npy"))
     suffix, summaries = output.suffix.lower(), _summaries(request)
     if run.config.layout.kind == "particles" and (use.plain or any(summaries) or suffix in _LABELLED):
         raise UserError("Particles are written as .npy, .png, .gif or .mp4, without --plain, quantiles or thresholds.")
     _check_form(request, output, summaries, series=run.config.layout.kind == "series")
 
-    found = Predictions(run, request)
+    found = Predictions(run, request, keep=keep)
     if (use.variables or use.coastlines) and not (found.has_grid and suffix in _PICTURES + _FILMS and not use.plain):
         raise UserError("--variables and --coastlines are for a picture of maps that have coordinates or dates.")
     for note in found.notes:

@@ -148,6 +148,22 @@ def view(shown: Sequence[Case], config: Config, *, caption: str, smooth: Smooth 
     return _sprite(strips, context=context, note=left_out)
 
 
+def sheet(shown: Sequence[Case], config: Config, *, caption: str) -> Image.Image:
+    """The truth above the samples, frame by frame."""
+    shown, config = as_pictures(shown, config)
+    if config.layout.kind == "series":
+        return view(shown, config, caption=caption).image
+    strips, left_out = _strips(shown, config)
+    return sheets.sheet(strips, context=config.layout.context, caption=caption, note=left_out)
+
+
+def _strips(shown: Sequence[Case], config: Config) -> tuple[list[sheets.Strip], str]:
+    """And the note on any variables that are left out."""
+    clips = [_shown(case, _futures(case)) for case in _subsample(shown, config)]
+    palettes, left_out = _palettes(clips, config)
+    return strips_of(clips, palettes), left_out
+
+
 def save_view(folder: Path, name: str, shown: View, caption: str) -> None:
     """Writes review/`name`.png, and beside it the JSON that tells the page how to play it."""
     sheets.save_image(shown.image, folder / "review" / f"{name}.png")
@@ -162,17 +178,15 @@ def save_step(
     path = sheet_path(folder, step)
     page_view = view(shown, config, caption=caption, smooth=smooth)
     save_view(folder, path.stem, page_view, caption)
-    sheet = page_view.image
+    image = page_view.image
     if config.layout.kind != "series":
-        clips = [_shown(case, _futures(case)) for case in _subsample(shown, config)]
-        palettes, left_out = _palettes(clips, config)
-        strips, context = strips_of(clips, palettes), config.layout.context
-        sheet = sheets.sheet(strips, context=context, caption=caption, note=left_out)
+        (strips, left_out), context = _strips(shown, config), config.layout.context
+        image = sheets.sheet(strips, context=context, caption=caption, note=left_out)
         animation = sheets.animation(strips, context=context, caption=caption, note=left_out)
         sheets.save_animation(animation, path.with_suffix(".gif"))
-    sheets.save_image(sheet, path)
+    sheets.save_image(image, path)
     thin(folder, step, every=config.settings.run.save_every)
-    return sheet
+    return image
 
 
 def thin(folder: Path, newest: int, *, every: int) -> None:

@@ -20,13 +20,22 @@ _TEMPLATES = Path(__file__).with_name("templates")
 _VARIABLES_CHARTED = 6
 
 
-def _render(template: str, path: Path, **values: Any) -> None:
-    """Fills one of `templates/` with these values, escaped, and writes it."""
+def _template(name: str) -> jinja2.Template:
+    """One of `templates/`, which escapes the values that it is filled with."""
     pages = jinja2.Environment(
         loader=jinja2.FileSystemLoader(_TEMPLATES), autoescape=True, undefined=jinja2.StrictUndefined
     )
     pages.globals["embedded"] = lambda name: (_TEMPLATES / name).read_text(encoding="utf-8")
-    write_text(path, pages.get_template(template).render(values, colours=LINE_COLOURS))
+    return pages.get_template(name)
+
+
+def _render(template: str, path: Path, **values: Any) -> None:
+    write_text(path, _template(template).render(values, colours=LINE_COLOURS))
+
+
+def fragment(heading: str, cells: tables.Cells, lines: Sequence[str]) -> str:
+    """HTML for a notebook: a table, whose header may be empty, and paragraphs below it."""
+    return _template("fragment.html").render(heading=heading, cells=cells, lines=lines)
 
 
 def _explained(names: Iterable[str]) -> list[str]:

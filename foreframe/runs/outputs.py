@@ -22,7 +22,7 @@ def check_request(request: Request, run: Path | None = None, trained_on: DataOpt
         written = written or ([run / "prediction.npy"] if run else [])
         arrays = [path for path in written if path.suffix.lower() == ".npy"]
         written += [path.with_suffix(suffix) for path in arrays for suffix in BESIDE_AN_ARRAY]
-    if request.job == "plan":
+    if request.job == "plan" or (request.job == "evaluate" and request.use.every):
         written += [path.with_suffix(".png") for path in written if path.name]
     if request.job == "compare":
         written = request.output_paths()

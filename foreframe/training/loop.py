@@ -15,6 +15,7 @@ from foreframe.utils.errors import RunError, UserError
 _STEPS_AHEAD = 4
 # Agreeing on a stop makes GPUs on several nodes wait, so they do it less often.
 _STEPS_BETWEEN_POLLS = 10
+OnLog = Callable[[dict[str, float]], None] | None  # A user's function that gets each logged line.
 
 
 class Silent:

@@ -26,7 +26,7 @@ from foreframe.runs.checkpoints import Checkpoint, Checkpoints
 from foreframe.runs.folder import Config, MetricsLog, read_digests, write_digests
 from foreframe.runs.history import write_history
 from foreframe.training import job_notes
-from foreframe.training.loop import Outcome, Silent
+from foreframe.training.loop import OnLog, Outcome, Silent
 from foreframe.utils.errors import DataLost, RunError
 from foreframe.utils.progress import Progress
 
@@ -42,8 +42,15 @@ class Monitor(Silent):
     """Records a run, on the chief. Creating it writes config.json and truncates the log to the checkpoint's step."""
 
     def __init__(
-        self, folder: Path, config: Config, source: Source, learner: Learner, resumed: Checkpoint | None
+        self,
+        folder: Path,
+        config: Config,
+        source: Source,
+        learner: Learner,
+        resumed: Checkpoint | None,
+        on_log: OnLog = None,
     ) -> None:
+        self._on_log = on_log
         self._folder, self._config, self._source, self._learner = folder, config, source, learner
         self._forecaster = Forecaster(learner.generator, config.scaling)
         self._checkpoints, self._log = Checkpoints(folder), MetricsLog(folder)
@@ -111,12 +118,14 @@ class Monitor(Silent):
                 raise
         # A float16 step that overflowed has no gradient norm, and JSON has no infinity.
         metrics = {name: value for name, value in metrics.items() if math.isfinite(value)}
-        self._log.append({"step": step, **metrics, "seconds": round(self.seconds(), 3)})
+        self._log.append(line := {"step": step, **metrics, "seconds": round(self.seconds(), 3)})
         if events := self._events:
             self._events = None  # After one failure it is left alone.
             with _optional("write to TensorBoard"):
                 events.scalars(step, metrics)
                 self._events = events
+        if self._on_log:
+            self._on_log(line)
 
     def save(self, step: int) -> None:
         """Writes a checkpoint, once the log up to it is on disk, and only then draws."""
@@ -177,7 +186,7 @@ class Monitor(Silent):
     def _clips(self, count: int, *, overlapping: bool = False) -> Selection:
         patches, pixels = self._source.options.fit == "patch", self._source.largest
         count = max(2, min(count, 4 * count * _PIXELS_OF_A_CLIP // pixels))
-        clips = select(self._source, self._split, count, every_frame=overlapping)
+        clips = select(self._source, self._split, count, every=1 if overlapping else None)
         clips = clips._replace(held_out=clips.held_out and self._source.division.history.complete)
         too_large = patches and pixels > _LARGEST_MAP and not migration.validates_whole_maps(self._config.reading)
         return clips._replace(side=_MIDDLE_SIDE) if too_large else clips

@@ -23,7 +23,7 @@ from foreframe.runs.folder import Config, locked
 from foreframe.runs.stored_settings import parent_settings, resumed_settings
 from foreframe.training import fine_tuning
 from foreframe.training.loader import placed_batches
-from foreframe.training.loop import Outcome, Silent, run_steps
+from foreframe.training.loop import OnLog, Outcome, Silent, run_steps
 from foreframe.training.run_length import RunLength, rescheduled
 from foreframe.training.stopping import Stop, Stopper
 from foreframe.training.workers import Team
@@ -40,7 +40,9 @@ class Ending(NamedTuple):
     stop: Stop
 
 
-def train(request: Request, stopper: Stopper, *, on_stuck: Callable[[LostWorker], None] | None = None) -> Ending:
+def train(
+    request: Request, stopper: Stopper, *, on_stuck: Callable[[LostWorker], None] | None = None, on_log: OnLog = None
+) -> Ending:
     """Trains or resumes the run that a request describes. `workers.Team` explains `on_stuck`."""
     launch, request = request.launch, _with_checkpoint_in_path(request)
     if "data" in request.flags and not Path(request.flags["data"]).exists():
@@ -67,7 +69,7 @@ def train(request: Request, stopper: Stopper, *, on_stuck: Callable[[LostWorker]
         for warning in [] if stored else fine_tuning.warnings(request.flags, source):
             print(warning)
         with backends.memory_advice(_MEMORY_FLAGS):
-            return Ending(folder, _train(folder, config, stored, source, team, stopper))
+            return Ending(folder, _train(folder, config, stored, source, team, stopper, on_log))
 
 
 def _with_checkpoint_in_path(request: Request) -> Request:
@@ -136,7 +138,9 @@ def _describe(source: Source) -> str:
     return f"Data: {options.dataset}, {count} training clips of {layout.context}+{layout.horizon} frames, {shape}"
 
 
-def _train(folder: Path, config: Config, stored: Config | None, source: Source, team: Team, stopper: Stopper) -> Stop:
+def _train(
+    folder: Path, config: Config, stored: Config | None, source: Source, team: Team, stopper: Stopper, on_log: OnLog
+) -> Stop:
     """Trains under `config`, which may ask for more than the `stored` one did, and says why it stopped short."""
     # These import Keras, whose backend had to be chosen first.
     from foreframe.models.learner import Learner
@@ -178,7 +182,7 @@ def _train(folder: Path, config: Config, stored: Config | None, source: Source, 
                 fine_tuning.initialise(learner, config)
 
     with team.chief_only():
-        monitor = Monitor(folder, config, source, learner, resumed) if team.chief else None
+        monitor = Monitor(folder, config, source, learner, resumed, on_log) if team.chief else None
     length = RunLength(config, learner, team, monitor, done=done, new_budget=new_budget)
     stopper.start()
     batches, recorder = placed_batches(source, config, team.replicas.place, start=done, rows=rows), monitor or Silent()

@@ -88,6 +88,10 @@ class Backend(abc.ABC):
     def compile(self, function: Callable[..., Any], weights: Sequence[Any]) -> Callable[..., Any]:
         """Compiles a function of batches that reads these Keras variables, at their values of each call."""
 
+    @abc.abstractmethod
+    def operations(self, function: Callable[..., Any], *arguments: Any) -> int | None:
+        """The floating-point operations in a call's convolutions and matrix products, if tracing can tell."""
+
     def fuse(self, function: Callable[..., Any]) -> Callable[..., Any]:
         """See `backends.fused`."""
         return function

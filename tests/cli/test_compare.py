@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -41,9 +42,42 @@ def test_compare_joins_seeds_pairs_its_differences_and_writes_every_format(cli, 
     assert r"| =a\_b \& 50% \[x\] \$y\$\|z (step 6) |" in Path("out/t.md").read_text()
     assert r"=a\_b \& 50\% {[}x{]} \$y\$\textbar{}z (step 6) &" in Path("out/t.tex").read_text()
     assert Path("out/t.tex").read_text().isascii()
+    weights = Checkpoints(Path(NAME)).newest().arrays("generator/").values()
+    assert table.parameters[1] == pytest.approx(sum(weight.size for weight in weights), rel=0.01)
+    assert table.flops[1] > table.parameters[1]
+    assert any(line.startswith("Choose ") and "validation clips" in line for line in found["findings"])
     assert Path("out/t.pdf").read_bytes().startswith(b"%PDF")
     assert Image.open("out/t.png").width > 1000
     cli("compare", *runs, "--formats=doc", error="must end in")
+
+
+ROWS = [
+    {"name": name, "runs": [name], "parameters": size, "flops": size and 100 * size, "scores": scores}
+    for name, size, values in [("a & b", 46_771_234, (9.87654, 0.7, 0.9)), ("last", None, (123.4, 0.8, 1.2))]
+    for cells in [[{"value": value, "difference": {"value": 0, "interval": (0, 0)}} for value in values]]
+    for scores in [dict(zip(("mse", "ssim", "sharpness"), cells, strict=True))]
+]
+
+
+def test_a_papers_table_has_costs_even_decimals_and_the_best_in_bold():
+    lines = tables.as_markdown(ROWS, "Title").splitlines()
+
+    assert lines[2] == "|  | Parameters | FLOPs | MSE/frame ↓ | SSIM ↑ | sharpness →1 |"
+    assert lines[4] == r"| a \& b | 46.8M | 4.7G | **9.877** | 0.7000 | **0.9000** |"
+    assert lines[5] == "| last | - | - | 123.400 | **0.8000** | 1.2000 |"
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs LaTeX")
+@pytest.mark.parametrize("name", ["table", "paper"])
+def test_the_latex_compiles_alone_and_within_a_paper(name, tmp_path):
+    (tmp_path / "table.tex").write_text(tables.as_latex(ROWS, NAME))
+    start = r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}"
+    (tmp_path / "paper.tex").write_text(start + r"\input{table}\typeout{The paper goes on}\end{document}")
+
+    done = subprocess.run(["pdflatex", "-interaction=nonstopmode", name], cwd=tmp_path, capture_output=True, text=True)
+
+    assert done.returncode == 0, done.stdout
+    assert ("The paper goes on" in done.stdout) == (name == "paper")
 
 
 @pytest.mark.parametrize("cell", ["=1+1", "+1", "-x", "@a", " =1", "\tx"])

@@ -43,7 +43,7 @@ def saved(path, array, **others):
 def test_any_way_of_saving_clips_gives_the_same_clips(tmp_path, suffix, array, options):
     found = source(saved(tmp_path / f"a{suffix}", array), **options)
 
-    clip = found.clips(found.windows("all", every_frame=True), [2 if array.ndim == 4 else 5])
+    clip = found.clips(found.windows("all", every=1), [2 if array.ndim == 4 else 5])
 
     np.testing.assert_allclose(clip.frames[0], CLIPS[1, 2:] / 255, atol=1e-6)
     assert "--axes" in found.notes[0]

@@ -96,7 +96,7 @@ STORES = {
 
 
 def steps_of(found, split="all"):
-    windows = found.windows(split, every_frame=True)
+    windows = found.windows(split, every=1)
     return (found.clips(windows, range(len(windows))).frames[:, :, 0, 0, 0] * 51).round().astype(int)
 
 
@@ -114,7 +114,7 @@ def test_every_store_gives_its_episodes_and_their_actions(tmp_path, store):
 
     assert_three_episodes(found)
     assert found.layout.kind == "picture"
-    assert found.clips(found.windows("all", every_frame=True), [3]).vectors[0, 1:].tolist() == ACTIONS[6:9].tolist()
+    assert found.clips(found.windows("all", every=1), [3]).vectors[0, 1:].tolist() == ACTIONS[6:9].tolist()
 
 
 def test_an_array_for_each_episode_and_predrnn(tmp_path):

@@ -37,7 +37,7 @@ def test_no_clip_spans_a_hole(tmp_path, split_cuts):
 
     found = source(tmp_path, split_cuts=split_cuts)
 
-    windows, (part,) = found.windows("all", every_frame=True), found.dataset.parts
+    windows, (part,) = found.windows("all", every=1), found.dataset.parts
     assert (found.clips(windows, range(len(windows))).frames[:, 0, 0, 0, 0] * 51).round().tolist() == [0, 1, 2, 3, 7, 8]
     assert (part.holes, part.ranges) == ([7], None)
     assert "Found 1 hole in the timestamps, which no clip spans." in found.notes
@@ -47,4 +47,4 @@ def test_a_gif_that_lingers_on_a_picture_stays_whole(tmp_path):
     first, *rest = map(Image.fromarray, numbered(12))
     first.save(tmp_path / "a.gif", save_all=True, append_images=rest, duration=[20] * 5 + [2000] + [40] * 6)
 
-    assert len(source(tmp_path).windows("all", every_frame=True)) == 9
+    assert len(source(tmp_path).windows("all", every=1)) == 9

@@ -1,13 +1,21 @@
 """The clips to pre-train on."""
 
+import contextlib
+import multiprocessing
+import os
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy.ndimage import label
 
 import foreframe
-from foreframe.data.mixture import bodies, camera, currents
+from foreframe.data.clips.processes import in_processes
+from foreframe.data.mixture import bodies, camera, currents, figures
 from foreframe.data.mixture.footage import Footage
+from foreframe.utils.clip import Clip
+from foreframe.utils.scaling import Scaling
 from tests.making import noise, video
 
 
@@ -74,3 +82,41 @@ def test_generated_scenes_move_at_any_size(size):
     for scenes in (flowing, jointed):
         assert scenes.shape == (10, 5, *size, 3)
         assert (scenes[:, 0] != scenes[:, -1]).any((1, 2, 3)).mean() > 0.7
+
+
+def test_processes_make_the_batches_that_threads_do_and_then_end(footage):
+    source = foreframe.read("footage", dataset="mixture", **footage)
+
+    def first_batches(threads):
+        with contextlib.closing(source.batches(start=2, size=3, seed=1, scaling=Scaling(), threads=threads)) as batches:
+            return [next(batches).frames for _ in range(6)], len(multiprocessing.active_children())
+
+    (threaded, none), (forked, three) = first_batches(2), first_batches(3)
+
+    np.testing.assert_array_equal(forked, threaded)
+    assert (none, three, multiprocessing.active_children()) == (0, 3 * (sys.platform == "linux"), [])
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="forks")
+def test_an_error_or_a_death_in_a_process_reaches_the_reader():
+    def read(positions):
+        if positions == [1]:
+            raise foreframe.UserError("a bad file")
+        if positions == [2]:
+            os._exit(1)
+        return Clip(np.zeros((1, 2, 2, 2, 1), "float32"))
+
+    with in_processes(read, count=1, rows=1) as forked:
+        with pytest.raises(foreframe.UserError, match="a bad file"):
+            forked([1])
+        with pytest.raises(foreframe.RunError, match="was killed"):
+            forked([2])
+
+
+def test_a_figure_is_one_piece_and_most_move():
+    scenes = np.zeros((20, 12, 96, 96, 3), "uint8")
+    for seed, frames in enumerate(scenes):
+        figures.draw(frames, np.random.default_rng(seed))
+
+    assert np.mean([label(frames[0].any(axis=-1), np.ones((3, 3)))[1] == 1 for frames in scenes]) > 0.7
+    assert (scenes[:, 0] != scenes[:, -1]).any((1, 2, 3)).mean() > 0.9

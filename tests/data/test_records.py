@@ -29,7 +29,7 @@ def test_bair_gives_either_camera_with_the_actions_that_lead_to_each_frame(tmp_p
     path, cameras = bair(tmp_path / "train" / "traj_0_to_255.tfrecords", prepared=prepared)
     found = source(path, camera=camera, conditioned=True, stride=2)
 
-    clip = found.clips(found.windows("all", every_frame=True), [11])
+    clip = found.clips(found.windows("all", every=1), [11])
 
     np.testing.assert_array_equal(clip.frames[0], cameras[camera][11:18:2] / np.float32(255))
     np.testing.assert_array_equal(clip.vectors[0, 1:], (ACTIONS[11:17:2] + ACTIONS[12:17:2]) / 2)
@@ -113,7 +113,7 @@ def test_climate_frames_are_ordered_by_time_grouped_by_place_and_cut_at_gaps(tmp
         records(tmp_path / "test_2015.tfrecords", [frame(d, lat) for d in days for lat in (100, 200)]), conditioned=True
     )
 
-    clips = found.clips(windows := found.windows("test", every_frame=True), range(len(windows)))
+    clips = found.clips(windows := found.windows("test", every=1), range(len(windows)))
     assert clips.frames[:, :, 1, 1, 0].tolist() == [[start + day for day in range(4)] for start in (100, 106, 200, 206)]
     assert clips.maps[1, :, 2, 2].tolist() == [[-day, 7] for day in (6, 7, 8, 9)]
     assert clips.mask.mean() == pytest.approx(23 / 24)
@@ -164,7 +164,7 @@ def test_agent_windows_stay_inside_episodes_and_short_ones_are_skipped_or_padded
 
     skipping, padding = source(path), source(path, pad_short=True, conditioned=True)
 
-    assert len(skipping.windows("all", every_frame=True)) == 2
+    assert len(skipping.windows("all", every=1)) == 2
     assert "skipped 2 of 3" in " ".join(skipping.notes)
     clip = padding.clips(padding.windows("all"), [1])
     assert clip.mask[0].mean((1, 2, 3)).tolist() == [0, 1, 1, 1]

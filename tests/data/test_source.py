@@ -48,7 +48,7 @@ def test_the_order_changes_with_epoch_and_seed():
 def test_splits_share_nothing_and_windows_stay_inside_their_sequence(lengths, stride):
     found = counting(lengths, stride=stride)
 
-    clips = [frames_of(found, split, every_frame=True) for split in SPLITS]
+    clips = [frames_of(found, split, every=1) for split in SPLITS]
 
     for a, b in itertools.combinations(clips, 2):
         assert not set(a.ravel()) & set(b.ravel())

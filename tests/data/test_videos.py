@@ -19,7 +19,7 @@ def test_a_clip_from_frame_137_equals_those_frames_of_a_full_decode(tmp_path):
     path = video(tmp_path / "a [1] %03d видео 雨.mp4", noise(160, 32, 48, 3) // 64 + numbered(160, 32, 48) // 2, "mp4v")
     found = source(path, stride=3, split_cuts=False)
 
-    clip = found.clips(found.windows("all", every_frame=True), [137])
+    clip = found.clips(found.windows("all", every=1), [137])
 
     np.testing.assert_array_equal(as_bytes(clip), np.stack(list(decoding.video_frames(path)))[137:147:3])
 
@@ -173,7 +173,7 @@ def test_kth_is_split_by_person_and_cut_inside_its_ranges(tmp_path):
 
     found = source(tmp_path, channels=3)
 
-    test = found.windows("test", every_frame=True)
+    test = found.windows("test", every=1)
     assert (found.clips(test, range(len(test))).frames[:, 0, 0, 0, 0] * 51).round().tolist() == [2, 3, 20]
     assert found.label(found.training, 0) == "person16_boxing_d1"
 

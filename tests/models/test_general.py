@@ -2,6 +2,7 @@
 
 import dataclasses
 
+import keras
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -16,7 +17,8 @@ from foreframe.models.layers.pointer import Pointer
 from foreframe.models.layers.residual import Attention
 from foreframe.models.objectives import Batch
 from foreframe.models.objectives.patch_energy import PatchEnergy, score
-from foreframe.models.options import LossOptions, ModelOptions
+from foreframe.models.optimizer import Adam, Gradient
+from foreframe.models.options import LossOptions, ModelOptions, OptimizerOptions
 from foreframe.models.rollout import Rollout, build_generator
 from foreframe.utils.clip import Clip, Layout
 from foreframe.utils.scaling import Scaling
@@ -181,3 +183,23 @@ def test_the_pointer_is_found_where_actions_put_a_spot_whatever_else_moves():
 
     pointed = np.asarray(found(action_encoding.advance(action_encoding.start(last), last, last)[1], size=(32, 48)))
     assert np.linalg.norm(pointed[:, 0, 0, 0] - hand[:, -1], axis=1).mean() < 1
+
+
+def test_weight_decay_shrinks_only_the_kernels_that_muon_updates():
+    def after(decay):
+        weights = {f"g/{name}/kernel": keras.Variable(np.ones((16, 16), "float32")) for name in ("hidden", "out")}
+        adam = Adam(weights, OptimizerOptions(weight_decay=decay))
+        state = {name: tf.convert_to_tensor(one) for name, one in (weights | adam.variables).items()}
+        gradient = Gradient({name: tf.eye(16) for name in weights}, tf.constant(1.0), True, True)
+        new = adam.update(state, gradient, rate=tf.constant(0.1), allowed=tf.constant(True))
+        return np.array([new[name] for name in weights])
+
+    np.testing.assert_allclose((after(0.0) - after(0.5)).mean(axis=(1, 2)), [0.05, 0], atol=1e-6)
+
+
+def test_calm_clips_weigh_more_by_their_context_alone():
+    objective = PatchEnergy(LAYOUT, LossOptions(calm_weight=1.0), OPTIONS)
+    contexts = np.zeros((2, 3, 4, 4, 1), "float32")
+    contexts[1, -1] = 0.032
+
+    np.testing.assert_allclose(objective._clip_weights(contexts), [5, 1], rtol=1e-5)

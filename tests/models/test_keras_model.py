@@ -11,6 +11,7 @@ import pytest
 from keras import layers, ops
 
 import foreframe
+from foreframe.evaluation import costs
 from foreframe.models import stored_models
 from foreframe.models.forecast import Forecaster
 from foreframe.models.options import ModelOptions
@@ -105,6 +106,16 @@ def test_a_layers_regulariser_joins_the_loss():
 def test_a_wrong_shape_is_refused_with_both_shapes(model, message):
     with pytest.raises(UserError, match=message):
         generator_of(model())
+
+
+def test_the_costs_are_those_of_the_layers():
+    attention = layers.EinsumDense("bthwc,cd->bthwd", (2, 8, 8, 4))
+    forecaster = Forecaster(generator_of(network(extra=[attention])), Scaling())
+
+    found = costs.of(forecaster, Clip(FRAMES))
+
+    calls, pixels, products = 2, 2 * 8 * 8, 2 * 4 + 4 * 4 + 4
+    assert found == {"parameters": products + 4 + 2 * 4 + 1, "flops": calls * pixels * 2 * products}
 
 
 def test_the_name_follows_the_architecture_alone(tmp_path):

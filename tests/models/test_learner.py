@@ -242,9 +242,9 @@ def test_the_general_models_take_the_same_step_under_xla_with_their_own_noise(mo
 
 @pytest.mark.parametrize("shape", [(5,), (3, 4, 7)])
 def test_xla_draws_the_same_noise(shape):
-    drawn = tf.function(lambda seed: backend._box_muller(shape, noise.key(seed, 1, 2)), jit_compile=True)(
-        tf.constant(7)
-    )
+    drawn = tf.function(
+        lambda seed: backend._box_muller(shape, noise.key(seed, 1, 2)), jit_compile=True, autograph=False
+    )(tf.constant(7))
 
     np.testing.assert_allclose(drawn, noise.normal(shape, noise.key(7, 1, 2)), atol=1e-5)
 

@@ -8,10 +8,11 @@ import tensorflow as tf
 from scipy import ndimage
 
 from foreframe.models import backends
-from foreframe.models.generators.tracks import CELL
+from foreframe.models.generators.tracks import CELL, grain
 from foreframe.models.generators.tracks.dynamics import Dynamics
 from foreframe.models.generators.tracks.groups import group_mean, group_weights
 from foreframe.models.generators.tracks.renderer import Poses
+from foreframe.models.generators.tracks.trajectories import STEPS, past_velocities
 from foreframe.models.layers import points
 from foreframe.models.layers.matching import matches
 from foreframe.models.options import ModelOptions
@@ -20,6 +21,7 @@ from foreframe.utils.clip import Clip, Layout
 from tests.models.networks import LAYOUT, draw, perturbed
 
 pytestmark = pytest.mark.usefixtures("plain")
+FIRST, NO_GRAIN = np.ones((1, 1, 1, 1, 1), "float32"), np.zeros((1, 1, 4, 4, grain.CHANNELS), "float32")
 
 
 @pytest.fixture
@@ -101,7 +103,7 @@ def test_a_rigid_motion_of_the_cells_moves_the_picture_without_tears_or_blur(unt
     position = points.rotate(points.rotation(angle), cells.position - 32) + 32 + shift
 
     drawn = generator.renderer.render(
-        context, Poses(cells.hidden, position, angle, cells.scroll, tf.ones((1, 1, 1, 1, 1))), [], None
+        context, Poses(cells.hidden, position, angle, cells.scroll, FIRST, NO_GRAIN), [], None
     )
 
     expected = np.roll(np.rot90(picture, quarters), shift, (0, 1))
@@ -127,7 +129,7 @@ def test_the_background_scrolls_sharply_behind_a_foreground_that_stays(untrained
     mask[:, :, 8:24, 8:24] = 1
     context = context._replace(mask=tf.constant(mask), mask_table=points.corner_table(tf.constant(mask)))
     cells = Dynamics.start(context)
-    poses = Poses(cells.hidden, cells.position, cells.angle, cells.scroll + np.array([2, -3]), tf.ones((1, 1, 1, 1, 1)))
+    poses = Poses(cells.hidden, cells.position, cells.angle, cells.scroll + np.array([2, -3]), FIRST, NO_GRAIN)
 
     drawn = generator.renderer.render(context, poses, [], None).frames[0, 0, ..., 0]
 
@@ -152,3 +154,27 @@ def test_a_short_context_moves_the_cells_as_one_does_whose_first_frame_is_repeat
 
     for name in ("hidden", "velocity", "mask"):
         np.testing.assert_allclose(getattr(short, name), getattr(padded, name), atol=1e-4)
+
+
+def test_past_velocities_are_the_newest_first_and_0_before_the_context(untrained):
+    _, picture, _ = untrained
+    steps = [(0, 0), (2, 0), (1, -1), (0, -2)]
+    frames = np.stack([np.roll(picture, place, (0, 1)) for place in np.cumsum(steps, axis=0)])
+
+    found = past_velocities(tf.constant(frames[None, ..., None]))[0, 0, 4:-4, 4:-4]
+
+    expected = np.ravel(steps[:0:-1] + [(0, 0)] * (STEPS - 3))
+    np.testing.assert_allclose(np.median(found, axis=(0, 1)), expected, atol=0.1)
+
+
+def test_grain_is_white_noise_that_training_cannot_make_strong():
+    layer, noise = (
+        grain.Grain(ModelOptions(), fine=2),
+        np.random.default_rng(0).normal(size=(1, 1, 4, 4, grain.CHANNELS)),
+    )
+    layer.out_strengths.weights[1].assign([100.0, -100.0, 0.0])
+
+    drawn = layer.draw(tf.zeros((1, 1, 16, 16, 2)), tf.constant(noise, "float32")).numpy()[0, 0, 0]
+
+    assert drawn.std() == pytest.approx(0.08, rel=0.05)
+    assert abs(np.corrcoef(drawn[1:].ravel(), drawn[:-1].ravel())[0, 1]) < 0.05

@@ -6,9 +6,10 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.interpreters.partial_eval import dce_jaxpr
 
 from foreframe.models.backends.base import Backend, Tensors
-from foreframe.models.backends.jax import philox
+from foreframe.models.backends.jax import arithmetic, philox
 from foreframe.models.backends.jax.replicas import Replicas
 from foreframe.utils.clip import Tensor
 from foreframe.utils.errors import UserError
@@ -61,6 +62,10 @@ class Jax(Backend):
             return bound([weight.value for weight in weights], jax.tree.map(shard, arguments))
 
         return call
+
+    def operations(self, function: Callable[..., Any], *arguments: Any) -> int:
+        program = jax.make_jaxpr(function)(*arguments).jaxpr
+        return arithmetic.operations(dce_jaxpr(program, [True] * len(program.outvars))[0])
 
     def gradient(self, function: Callable[[Tensors], tuple[Tensor, Any]], weights: Tensors) -> tuple[Tensors, Any]:
         return jax.grad(function, has_aux=True)(weights)

@@ -9,6 +9,7 @@ from typing import Any
 import tensorflow as tf
 
 from foreframe.models.backends.base import Backend, Tensors
+from foreframe.models.backends.tensorflow import arithmetic
 from foreframe.models.backends.tensorflow.replicas import Replicas, compiling_whole
 from foreframe.utils.clip import Tensor
 from foreframe.utils.errors import UserError
@@ -75,6 +76,10 @@ class TensorFlow(Backend):
             return graphs[signature](*tensors)
 
         return call
+
+    def operations(self, function: Callable[..., Any], *arguments: Any) -> int | None:
+        tensors = tf.nest.map_structure(lambda leaf: leaf if leaf is None else tf.convert_to_tensor(leaf), arguments)
+        return arithmetic.operations(tf.function(function, autograph=False).get_concrete_function(*tensors).graph)
 
     def fuse(self, function: Callable[..., Any]) -> Callable[..., Any]:
         # One tf.function per shape. A shared one would reuse a forecast's trace for any batch size in the training

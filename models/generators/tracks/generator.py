@@ -63,7 +63,7 @@ class Tracks(CalibratedGenerator):
             self.plan = ActionConditioning(options, layout, fine=fine, coarse=cell)
 
     def noise_shape(self, height: int, width: int) -> tuple[int, int, int]:
-        """Each position uses Z channels locally, the first one's next 2Z act on the whole frame, and then comes grain."""
+        """Z channels act locally, the first position's next 2Z on the whole frame, and the rest are for the grain."""
         channels = 3 * self.options.z_channels + grain.CHANNELS
         return math.ceil(height / NOISE_STRIDE), math.ceil(width / NOISE_STRIDE), channels
 
