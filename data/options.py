@@ -25,7 +25,7 @@ class DataOptions(Options):
     data: str | None = option(None, "A file or folder. Its format is recognised.", jobs=_SCORING, path=True)
     dataset: str | None = option(None, "The format, or a generated data set.", choices=FORMATS, jobs=_USING)
     context: int = option(5, "Frames that the model sees.", low=1)
-    horizon: int = option(5, "Frames that the model predicts.", low=1, jobs=_USING)
+    horizon: int = option(5, "Frames that the model predicts.", low=1, jobs=[*_USING, "export"])
     stride: int = option(1, "Take every n-th frame.", low=1, high=10_000, jobs=_USING)
     height: int | None = option(
         None, "Frame height; a new run follows the data, up to 64.", low=1, high=MAX_SIDE, jobs=["export"]

@@ -237,9 +237,18 @@ class Run:
         request = self._request("evaluate", flags, data=data)
         return notebook.Scores(score_run(self._trained.fitted(request), request).scores)
 
-    def export(self, output: Folder | None = None, *, height: int | None = None, width: int | None = None) -> Path:
-        """Writes a SavedModel, by default to `export` in the run folder, and returns its path."""
-        flags = as_flags({"output": output or self._trained.results / "export", "height": height, "width": width})
+    def export(
+        self,
+        output: Folder | None = None,
+        *,
+        height: int | None = None,
+        width: int | None = None,
+        horizon: int | None = None,
+    ) -> Path:
+        """Writes an .onnx file or a SavedModel, by default to `export` in the run folder, and returns its path."""
+        flags = as_flags(
+            {"output": output or self._trained.results / "export", "height": height, "width": width, "horizon": horizon}
+        )
         if backends.in_use() == "tensorflow":
             self._trained.check(request := Request(job="export", flags=flags))
             return export(self._trained, request).folder

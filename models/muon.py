@@ -36,7 +36,7 @@ def directions(momenta: list[Tensor]) -> list[Tensor]:
     alike: dict[tuple[int, ...], list[int]] = {}
     for number, matrix in enumerate(matrices):
         alike.setdefault(tuple(matrix.shape), []).append(number)
-    found = {}
+    found: dict[int, Tensor] = {}
     for (rows, columns), numbers in alike.items():
         stack, upright = ops.stack([matrices[number] for number in numbers]), (0, 2, 1) if rows < columns else (0, 1, 2)
         stack = ops.transpose(_orthogonalise(ops.transpose(stack, upright)), upright)

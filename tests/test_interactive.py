@@ -28,7 +28,7 @@ def test_results_show_as_html_and_compute_as_plain_values(trained, cli):
     assert json.loads(json.dumps(scores))["clips"] == 2
     assert "Run &lt;b&gt;mine" in run._repr_html_()
     with pytest.raises(foreframe.UserError, match="would write over"):
-        run.predict(context, output=trained / "images" / "a.png")
+        run.predict(context, output=trained / "images" / "step-00000006.png")
 
 
 def test_a_stream_forecasts_from_its_newest_frames_at_the_stride(trained):
@@ -55,7 +55,9 @@ def test_xarray_objects_keep_their_names_and_dates_and_each_line_reaches_on_log(
         {name: (("time", "y", "x"), one) for name, one in zip("uv", values, strict=True)}, {"time": times}
     )
 
-    run = foreframe.train(maps, run="run", context=2, horizon=1, steps=2, g_filter_size=2, on_log=lines.append)
+    run = foreframe.train(
+        maps, run="run", key=["u", "v"], context=2, horizon=1, steps=2, g_filter_size=2, on_log=lines.append
+    )
     futures = run.predict(maps[["v", "u"]], output="out.nc")
 
     assert lines == [json.loads(line) for line in Path("run/metrics.jsonl").read_text().splitlines()]

@@ -178,7 +178,7 @@ class MappedArray:
     def __getitem__(self, index: Any) -> np.ndarray:
         with self.ready().open("rb") as file:
             part = np.asarray(np.memmap(file, self.dtype, "r", self.offset, self.shape, self._order))[index]
-            return np.require(part, requirements="OE")
+            return np.require(part, requirements=["O", "E"])
 
 
 class _CachedArray(MappedArray):

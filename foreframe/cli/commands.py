@@ -52,7 +52,8 @@ def _export(request: Request) -> None:
     folder, signatures, frame, step = foreframe.export(**request.flags)
     print(f"Wrote {folder} from step {step}.")
     for signature, names in signatures.items():
-        print(f"  {signature}({', '.join(names)}) -> frames [N,samples,horizon,{','.join(map(str, frame))}]")
+        leading = "N,horizon" if signature == "onnx" else "N,samples,horizon"
+        print(f"  {signature}({', '.join(names)}) -> frames [{leading},{','.join(map(str, frame))}]")
 
 
 # Each returns its exit status, or None for success.

@@ -20,7 +20,7 @@ SUMMARIES = {
     "score": "Score anyone's forecasts in --input against --truth.",
     "inspect": "Say what --data holds, and save a contact sheet.",
     "compare": "Put runs or NetCDF forecasts side by side in a page, a table or a figure: compare RUN RUN...",
-    "export": "Write --run as a SavedModel.",
+    "export": "Write --run as a SavedModel, or as an .onnx file.",
 }
 _CLIPS = "data context horizon stride height width channels fit include key axes columns conditioned"
 # What `--help` lists. The jobs that are left out have few flags, and list them all.

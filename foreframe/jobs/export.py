@@ -8,6 +8,6 @@ from foreframe.inference.opening import open_run
 
 
 def export(**flags: Any) -> saved_model.Exported:
-    """Writes `run` as a SavedModel, on TensorFlow. In a process that runs on JAX, call `Run.export`."""
+    """Writes `run` as a SavedModel or an ONNX file, on TensorFlow. In a process that runs on JAX, call `Run.export`."""
     request = as_request("export", flags | {"backend": "tensorflow"})
     return saved_model.export(open_run(request), request)

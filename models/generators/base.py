@@ -67,11 +67,11 @@ class Generator(keras.layers.Layer):
     @contextlib.contextmanager
     def in_training(self, training: Training) -> Iterator[None]:
         """Sets `training` for a block."""
-        vars(self)["_training"] = training  # Keras would track its tensors.
+        object.__setattr__(self, "_training", training)  # Keras would track its tensors.
         try:
             yield
         finally:
-            del vars(self)["_training"]
+            object.__setattr__(self, "_training", None)
 
     def store(self, folder: Path) -> None:
         """May write into a new run's folder what is needed, beside a checkpoint, to build this generator again."""

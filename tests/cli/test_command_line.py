@@ -31,7 +31,17 @@ def shown_defaults(cli, *arguments):
 def test_a_jobs_help_lists_its_own_flags_alone(cli):
     predict, export = shown_defaults(cli, "predict"), shown_defaults(cli, "export")
 
-    assert export.keys() == {"run", "preset", "output", "checkpoint", "height", "width", "backend", "require_gpu"}
+    assert export.keys() == {
+        "run",
+        "preset",
+        "output",
+        "checkpoint",
+        "height",
+        "width",
+        "horizon",
+        "backend",
+        "require_gpu",
+    }
     assert (predict["samples"], predict["horizon"], shown_defaults(cli, "evaluate")["samples"]) == ("1", "", "8")
     assert not predict.keys() & {"lr", "split", "steps"}
 

@@ -41,7 +41,7 @@ assert "models" not in sys.modules
     assert b"_XlaMustCompile\x12\x02(\x01" not in Path("model/saved_model.pb").read_bytes()
 
 
-@pytest.mark.parametrize("name", ["m.onnx", "m.TFLITE", "m.keras", "m.h5", "m.zip", "m.json"])
+@pytest.mark.parametrize("name", ["m.TFLITE", "m.keras", "m.h5", "m.zip", "m.json"])
 def test_export_refuses_the_suffix_of_another_format(cli, trained, name):
     cli("export", f"--run={trained}", f"--output={name}", error="Give --output=m\n")
 

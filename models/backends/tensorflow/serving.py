@@ -109,7 +109,7 @@ def _predict(
     words: Tensor = None,
 ) -> Tensor:
     """Does what the predict job does: [N,T,H,W,C] in the data's units -> [N,samples,horizon,H,W,C]."""
-    layout, scaling = forecaster.layout, forecaster.scaling
+    layout = forecaster.layout
     horizon, samples, seed = (tf.reshape(value, [-1])[0] for value in (horizon, samples, seed))
     checks = [
         tf.debugging.assert_greater_equal(
@@ -126,6 +126,29 @@ def _predict(
         )
     with tf.control_dependencies(checks):
         frames = tf.ensure_shape(context[:, -layout.context :], (None, layout.context, *context.shape[2:]))
+    clip = normalised(forecaster, frames, conditioning, actions=actions, words=words, horizon=horizon)
+    numbers = tf.range(tf.shape(frames)[0] * samples)
+    rows = tf.stack([numbers // samples, numbers % samples], axis=1)
+    futures = forecast(
+        forecaster.generator, clip.apply(lambda part: tf.gather(part, rows[:, 0])), rows, horizon=horizon, seed=seed
+    )
+    futures = tf.reshape(futures, (-1, samples, horizon, *frames.shape[2:]))
+    sound = tf.reduce_all(tf.abs(forecaster.scaling.restore(futures, tf.experimental.numpy)) < LARGEST)
+    with tf.control_dependencies([tf.Assert(sound, ["The forecast has diverged. Ask for a shorter horizon."])]):
+        return in_data_units(forecaster, tf.identity(futures), frames)
+
+
+def normalised(
+    forecaster: Forecaster,
+    frames: Tensor,
+    conditioning: Tensor | None,
+    *,
+    actions: bool,
+    words: Tensor = None,
+    horizon: Tensor = None,
+) -> Clip:
+    """`Forecaster.normalised` inside a graph, of a context [N,K,H,W,C] with NaN where it is missing."""
+    layout, scaling = forecaster.layout, forecaster.scaling
     clip = Clip(frames, tf.cast(tf.math.is_finite(frames), tf.float32))
     if conditioning is not None:
         aligned = tf.concat([conditioning[:, :1], conditioning], axis=1) if actions else conditioning
@@ -135,19 +158,14 @@ def _predict(
         codes = tf.broadcast_to(words[:, None], (tf.shape(frames)[0], length, words.shape[1]))
         clip = clip._replace(vectors=codes if clip.vectors is None else tf.concat([clip.vectors, codes], axis=2))
     clip = forecaster.with_gaps_filled(scaling.normalise(clip, tf.experimental.numpy), ops)
-    clip = clip._replace(mask=clip.mask if layout.masked else None)
-    numbers = tf.range(tf.shape(frames)[0] * samples)
-    rows = tf.stack([numbers // samples, numbers % samples], axis=1)
-    futures = forecast(
-        forecaster.generator, clip.apply(lambda part: tf.gather(part, rows[:, 0])), rows, horizon=horizon, seed=seed
-    )
-    futures = tf.reshape(scaling.restore(futures, tf.experimental.numpy), (-1, samples, horizon, *frames.shape[2:]))
-    futures = scaling.floored(futures, frames, tf.experimental.numpy)
-    check = tf.Assert(
-        tf.reduce_all(tf.abs(futures) < LARGEST), ["The forecast has diverged. Ask for a shorter horizon."]
-    )
-    with tf.control_dependencies([check]):
-        return with_gaps(tf.identity(futures), tf.cast(tf.math.is_finite(frames), tf.float32), tf.experimental.numpy)
+    return clip._replace(mask=clip.mask if layout.masked else None)
+
+
+def in_data_units(forecaster: Forecaster, futures: Tensor, frames: Tensor) -> Tensor:
+    """`Forecaster.restored` inside a graph, with NaN where the context `frames` never had data."""
+    scaling, xp = forecaster.scaling, tf.experimental.numpy
+    futures = scaling.floored(scaling.restore(futures, xp), frames, xp)
+    return with_gaps(futures, tf.cast(tf.math.is_finite(frames), tf.float32), xp)
 
 
 def _codes(strings: Tensor, classes: Sequence[str]) -> Tensor:

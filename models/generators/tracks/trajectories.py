@@ -21,7 +21,7 @@ def past_velocities(grey: Tensor) -> Tensor:
         return ops.tile(ops.zeros_like(grey[:, :, ::FINE, ::FINE]), (1, 1, 1, 1, 2 * STEPS))
     backward = drift(*(ops.reshape(part, (-1, 1, *size)) for part in (grey[:, :-1], grey[:, 1:])), refinements=2)
     tables = ops.reshape(points.corner_table(backward), (-1, count, *backward.shape[2:4], 8))
-    place, velocities = points.centres(backward, FINE), []
+    place, velocities = points.centres(backward, FINE), list[Tensor]()
     for table in reversed(ops.split(tables, count, axis=1)):
         step = points.sample(table, place / FINE - 0.5) if velocities else table[..., :2]
         place = step + place
