@@ -143,7 +143,8 @@ class Run:
             raise UserError("A stream takes frames alone. For a conditioned run, call `start`.")
         stride = flags.pop("stride", None) or self.settings["stride"]
         self._request("predict", flags | {"stride": stride})
-        return Stream(functools.partial(self.predict, **flags), context=self.layout.context, stride=stride)
+        context = flags.get("context") or self.layout.context
+        return Stream(functools.partial(self.predict, **flags), context=context, stride=stride)
 
     def start(
         self,

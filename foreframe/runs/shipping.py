@@ -13,6 +13,8 @@ from foreframe.runs.folder import Config
 from foreframe.runs.history import read_history
 from foreframe.utils.errors import UserError
 
+_HORIZON = 12  # Of a forecast by default. Training goes further, so that longer ones stay calm.
+
 
 def ship(run: Path, folder: Path = FOLDER) -> None:
     """Writes a small run folder: the latest generator in float16, its settings without paths, and its history."""
@@ -20,7 +22,9 @@ def ship(run: Path, folder: Path = FOLDER) -> None:
     if any(config.settings.flat()[name] != value for name, value in NETWORK.items()):
         raise UserError(f"{run} is not of the network that fine-tuning builds, {NETWORK}.")
     settings = config.settings.override(dict.fromkeys(["data", "dataset", "cache_dir", "init_from"]))
-    dataclasses.replace(config, settings=settings, flags=[], grid={}, replans=[]).write(folder)
+    horizon = min(config.layout.horizon, _HORIZON)
+    settings, layout = settings.override({"horizon": horizon}), dataclasses.replace(config.layout, horizon=horizon)
+    dataclasses.replace(config, settings=settings, layout=layout, flags=[], grid={}, replans=[]).write(folder)
     weights = {name: array.astype("float16") for name, array in checkpoint.arrays("generator/").items()}
     Checkpoints(folder).save_best(weights, step=checkpoint.step, error=checkpoint.best_error)
     _by_files_alone(read_history(run)).write(folder / "splits.npz")

@@ -150,7 +150,7 @@ def _made(layout: Layout, options: ModelOptions) -> keras.Model:
     before = keras.config.dtype_policy()
     keras.config.set_dtype_policy(options.precision)
     try:
-        parameters = inspect.signature(source).parameters
+        parameters = {one.name for one in inspect.signature(source).parameters.values() if one.kind != one.VAR_KEYWORD}
         model = source(**{name: one for name, one in (("layout", layout), ("options", options)) if name in parameters})
     except TypeError as error:
         raise UserError(f"--model={options.model} failed: {error}. It may take `layout` and `options`.") from error

@@ -12,7 +12,7 @@ from keras import layers, ops
 
 import foreframe
 from foreframe.evaluation import costs
-from foreframe.models import stored_models
+from foreframe.models import components, stored_models
 from foreframe.models.forecast import Forecaster
 from foreframe.models.options import ModelOptions
 from foreframe.models.rollout import Rollout, build_generator
@@ -66,6 +66,12 @@ def test_it_reads_the_whole_context_and_is_rolled_forward():
 
     np.testing.assert_allclose(forecast(model)[:, 0], frames[:, 3:8], atol=1e-5)
     np.testing.assert_allclose(whole, frames[:, 3:8], atol=1e-5)
+
+
+def test_a_subclass_may_be_named_in_place_of_a_function():
+    generator = build_generator(LAYOUT, ModelOptions(model=components.path_of(Own)))
+
+    assert [tuple(weight.shape) for weight in generator.weights] == [(3, 1, 1, 1, 1), (1,)]
 
 
 def test_an_input_named_noise_makes_samples_differ():
