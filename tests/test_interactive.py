@@ -62,7 +62,7 @@ def test_xarray_objects_keep_their_names_and_dates_and_each_line_reaches_on_log(
 
     assert lines == [json.loads(line) for line in Path("run/metrics.jsonl").read_text().splitlines()]
     assert futures.mean(axis=(0, 1, 2, 3, 4)) == pytest.approx([0, 100], abs=1)
-    assert xarray.load_dataset("out.nc").time.values.ravel() == [times[-1] + times.freq]
+    assert list(pandas.to_datetime(xarray.load_dataset("out.nc").time.values.ravel())) == [times[-1] + times.freq]
 
 
 def test_a_scan_finds_an_intruder_who_looks_like_two_scene_cuts(trained, cli):

@@ -112,10 +112,10 @@ PRESETS = {
         clips_follow_format=True,
     ),
     "pretrain": Preset(
-        run=RunOptions(steps=100_000, batch_size=48, save_every=5000),
-        data=DataOptions(dataset="mixture", context=8, horizon=24),
+        run=RunOptions(steps=100_000, batch_size=8, save_every=1000),
+        data=DataOptions(dataset="mixture", context=8, horizon=16),
         model=ModelOptions.pick(pretrained.NETWORK),
-        loss=LossOptions(curriculum_steps=1500, scored_leads=6, lead_bias=1.8, calm_weight=0.7),
+        loss=LossOptions(curriculum_steps=600, lead_bias=1.6, calm_weight=0.7),
         optimizer=OptimizerOptions(lr=2e-3, warmup=200, lr_decay_steps=100_000, weight_decay=0.05),
     ),
     "nowcast": Preset(

@@ -54,7 +54,7 @@ def export(run: Trained, request: Request) -> Exported:
     if (suffix := output.suffix.lower()) in _OTHER_FORMATS or suffix in mimetypes.MimeTypes().types_map[True]:
         folder = Path(str(request.use.output)).with_suffix("")
         raise UserError(
-            f"export writes an .onnx file or a SavedModel, which is a folder, and no {suffix} file. Give --output={folder}"
+            f"export writes .onnx, or a SavedModel, which is a folder, and no {suffix} file. Give --output={folder}"
         )
     found = {path.name for path in output.iterdir()} if output.is_dir() else set()
     if output.is_file() or (found and not {_MARK} <= found <= _OURS):
