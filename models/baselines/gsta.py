@@ -58,6 +58,7 @@ class SimVP(keras.layers.Layer):
         code, skip = keras.Input((None, None, spatial)), keras.Input((None, None, spatial))
         x = _stage(_stage(_stage(code, spatial, up=True), spatial), spatial, up=True)
         self.decoder = keras.Model([code, skip], layers.Dense(channels)(_stage(x + skip, spatial)))
+        self.built = True
 
     def compute_output_shape(self, context_shape: Any) -> Any:
         return context_shape

@@ -62,6 +62,7 @@ class Stack(keras.layers.Layer):
         self.depth, pixels = depth, _PATCH**2 * channels
         self.cells = [cell(depth if number else pixels, depth) for number in range(_LAYERS)]
         self.out = _convolution(depth, pixels, 1)
+        self.built = True
 
     def compute_output_shape(self, context_shape: Any, teacher_shape: Any) -> tuple[Any, ...]:
         return *teacher_shape[:4], context_shape[4]
