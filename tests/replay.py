@@ -8,6 +8,7 @@ import numpy as np
 
 import foreframe
 from foreframe.config.settings import Settings
+from foreframe.data.clips.batches import read_ahead
 from foreframe.runs import history
 from foreframe.runs.checkpoints import Checkpoints
 from foreframe.runs.folder import Config
@@ -40,7 +41,7 @@ def next_steps(folder, model, *, count=3, **changes):
     checkpoint.restore(learner.state)
     size = settings.run.batch_size * settings.loss.batches
     source = history.own_source(folder / model, config, settings.data)
-    batches = source.batches(start=checkpoint.step, size=size, seed=1, scaling=config.scaling)
+    batches = read_ahead(source, start=checkpoint.step, size=size, seed=1, scaling=config.scaling)
 
     def means():
         players = {name.split("/")[0] for name in learner.state if "/mean/" in name}

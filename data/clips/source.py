@@ -1,20 +1,14 @@
 """Cuts a dataset into batches of clips. The batch of a step depends only on the seed and the step."""
 
-import collections
-import contextlib
 import dataclasses
 import functools
-import itertools
 import math
-import sys
-from collections.abc import Callable, Generator, Iterable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from foreframe.data.clips import assembly, framing
-from foreframe.data.clips.processes import Read, in_processes
 from foreframe.data.clips.text import TextConditioning
 from foreframe.data.clips.windows import Windows, shuffled
 from foreframe.data.dataset import SPLITS, Dataset, Excerpt, Window, check_frame
@@ -313,39 +307,6 @@ class Source(Sequences):
     def _without_text(self, clip: Clip) -> Clip:
         count = self.layout.vectors
         return clip._replace(vectors=np.asarray(clip.vectors)[..., :count] if count else None)
-
-    def batches(
-        self,
-        *,
-        start: int,
-        size: int,
-        seed: int,
-        scaling: Scaling,
-        rows: range | None = None,
-        place: Callable[[Clip], Any] = lambda clip: clip,
-        threads: int = 2,
-    ) -> Generator[Any, None, None]:
-        """Normalised batches from the one after step `start`, read ahead. `rows` is this worker's share.
-
-        The reading threads also pass each `Clip` through `place`, which may move it to a device.
-        """
-
-        rows = rows or range(size)
-        read: Read = functools.partial(self.training_clips, seed=seed)
-
-        def load(done: int) -> Any:
-            return place(scaling.normalise(read([done * size + row for row in rows])))
-
-        with contextlib.ExitStack() as stack:
-            frames_alone = not (self.layout.masked or self.layout.worded)
-            if self.dataset.in_processes and frames_alone and threads > 2 and sys.platform == "linux":
-                read = stack.enter_context(in_processes(read, count=threads, rows=len(rows)))
-            pool = stack.enter_context(ThreadPoolExecutor(threads))
-            ahead: collections.deque[Future[Any]] = collections.deque()
-            for done in itertools.count(start):
-                ahead.append(pool.submit(load, done))
-                if len(ahead) > threads + 1:
-                    yield ahead.popleft().result()
 
 
 def _pad(part: Tensor, count: int) -> Tensor:

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Generator
 from typing import Any
 
+from foreframe.data.clips.batches import read_ahead
 from foreframe.data.clips.source import Source
 from foreframe.runs.folder import Config
 from foreframe.utils.clip import Clip
@@ -25,6 +26,13 @@ def placed_batches(
     options = config.settings.run
     size = options.batch_size * config.settings.loss.batches
     threads = thread_count(len(rows) * config.values_in_clip)
-    return source.batches(
-        start=start, size=size, seed=options.seed, scaling=config.scaling, rows=rows, place=place, threads=threads
+    return read_ahead(
+        source,
+        start=start,
+        size=size,
+        seed=options.seed,
+        scaling=config.scaling,
+        rows=rows,
+        place=place,
+        threads=threads,
     )

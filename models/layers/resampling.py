@@ -22,22 +22,22 @@ def box_blur(clips: Tensor) -> Tensor:
 
 def blur(clips: Tensor, sigma: float) -> Tensor:
     """A Gaussian blur of small maps, which at the edges averages the positions inside the frame."""
-
-    def matrix(length: int) -> np.ndarray:
-        weights = np.exp(-0.5 * np.square((np.arange(length)[:, None] - np.arange(length)) / sigma))
-        return (np.where(weights > 1e-6, weights, 0) / weights.sum(axis=0)).astype("float32")
-
-    return from_planes(_separable(to_planes(clips), matrix))
+    return _gaussian(clips, sigma, np.sum)
 
 
 def smooth_noise(noise: Tensor, sigma: float) -> Tensor:
     """White noise [B,T,h,w,C] blurred by a Gaussian, and scaled so that its variance stays 1, also at the edges."""
+    return _gaussian(noise, sigma, np.linalg.norm)
+
+
+def _gaussian(clips: Tensor, sigma: float, size: Callable[..., np.ndarray]) -> Tensor:
+    """A blur in which the weights of each result have a `size` of 1."""
 
     def matrix(length: int) -> np.ndarray:
         weights = np.exp(-0.5 * np.square((np.arange(length)[:, None] - np.arange(length)) / sigma))
-        return (np.where(weights > 1e-6, weights, 0) / np.linalg.norm(weights, axis=0)).astype("float32")
+        return (np.where(weights > 1e-6, weights, 0) / size(weights, axis=0)).astype("float32")
 
-    return from_planes(_separable(to_planes(noise), matrix))
+    return from_planes(_separable(to_planes(clips), matrix))
 
 
 def upsample(clips: Tensor, factor: int) -> Tensor:

@@ -11,6 +11,7 @@ import pytest
 from scipy.ndimage import label
 
 import foreframe
+from foreframe.data.clips.batches import read_ahead
 from foreframe.data.clips.processes import in_processes
 from foreframe.data.mixture import bodies, camera, currents, figures
 from foreframe.data.mixture.footage import Footage
@@ -88,7 +89,9 @@ def test_processes_make_the_batches_that_threads_do_and_then_end(footage):
     source = foreframe.read("footage", dataset="mixture", **footage)
 
     def first_batches(threads):
-        with contextlib.closing(source.batches(start=2, size=3, seed=1, scaling=Scaling(), threads=threads)) as batches:
+        with contextlib.closing(
+            read_ahead(source, start=2, size=3, seed=1, scaling=Scaling(), threads=threads)
+        ) as batches:
             return [next(batches).frames for _ in range(6)], len(multiprocessing.active_children())
 
     (threaded, none), (forked, three) = first_batches(2), first_batches(3)

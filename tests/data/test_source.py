@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from foreframe.data.clips.batches import read_ahead
 from foreframe.data.clips.source import Source
 from foreframe.data.clips.windows import shuffled
 from foreframe.data.dataset import SPLITS, Dataset, Excerpt, Part
@@ -81,7 +82,7 @@ def test_a_batch_is_a_function_of_seed_and_step_and_workers_read_their_own_rows(
     found = counting([30] * 10)
 
     def batch(start, skip=0, seed=1, rows=None):
-        batches = found.batches(start=start, size=4, seed=seed, scaling=Scaling(), rows=rows)
+        batches = read_ahead(found, start=start, size=4, seed=seed, scaling=Scaling(), rows=rows)
         return next(itertools.islice(batches, skip, None)).frames[:, 0].ravel().tolist()
 
     assert batch(10**9, skip=2) == batch(10**9 + 2) != batch(10**9 + 2, seed=2)

@@ -124,7 +124,7 @@ class TensorFlow(Backend):
         return tf.map_fn(function, rows, fn_output_signature=tf.float32)
 
     def exact_matmul(self, a: Tensor, b: Tensor, *, transpose_b: bool = False) -> Tensor:
-        if not tf.config.get_visible_devices("GPU"):
+        if not self.has_accelerator():
             return tf.matmul(a, b, transpose_b=transpose_b)
         # TensorFloat-32 has one switch for the whole process, and leaves float64 alone.
         return tf.cast(tf.matmul(tf.cast(a, tf.float64), tf.cast(b, tf.float64), transpose_b=transpose_b), tf.float32)

@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from foreframe.models.backends import active
 from foreframe.utils.clip import Tensor
 
 
 def conv2d(x: Tensor, kernel: Tensor, stride: int, padding: Any) -> Tensor:
     """`tf.nn.conv2d`, with a batch of one image doubled: without AVX-512, oneDNN is a hundred times slower on one."""
-    if x.shape[0] not in (None, 1) or tf.config.get_visible_devices("GPU"):
+    if x.shape[0] not in (None, 1) or active().has_accelerator():
         return tf.nn.conv2d(x, kernel, stride, padding)
     count = x.shape[0] or tf.shape(x)[0]
     several = tf.concat([x, x[: tf.maximum(2 - count, 0)]], axis=0)
@@ -77,7 +78,7 @@ def _by_patches(x: Tensor, kernel_shape: Any) -> bool:
     """On a CPU, a convolution rearranges its kernel on every call; on a small map that is most of its time."""
     (height, width), pixels = x.shape[1:3], 64 if math.prod(kernel_shape) >= 2**20 else 16
     # oneDNN is also many times slower on a map that is narrower than a 3x3 kernel.
-    return (height * width <= pixels or min(height, width) < 3) and not tf.config.get_visible_devices("GPU")
+    return (height * width <= pixels or min(height, width) < 3) and not active().has_accelerator()
 
 
 def _patches(x: Tensor, size: int, *, before: int) -> Tensor:
