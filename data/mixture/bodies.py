@@ -10,7 +10,7 @@ from foreframe.data.mixture import figures, paths
 from foreframe.data.mixture.camera import affine
 from foreframe.data.mixture.paths import log_uniform
 
-_FIGURES = 0.3  # The share of bodies that are stick figures.
+_FIGURES = 0.4  # The share of bodies that are stick figures.
 _FINER = 4  # Outlines are drawn this much finer, and then averaged.
 
 
@@ -89,11 +89,13 @@ def _course(
     """Of a body's centre: [T]."""
     start, kind = (
         random.random(2) * (size - 2 * radius),
-        random.choice(["wander", "swing", "bounce"], p=[0.55, 0.2, 0.25]),
+        random.choice(["wander", "fidget", "swing", "bounce"], p=[0.45, 0.15, 0.15, 0.25]),
     )
     if kind == "bounce" and speed:
         gravity = log_uniform(random, 0.05, 0.6) * (random.random() < 0.25)
         course = paths.bouncing(start, speed * random.normal(size=2), size - 2 * radius, length, gravity=gravity)
+    elif kind == "fidget":
+        course = speed / 2 * paths.fidgeting(random, length, 2, memory=log_uniform(random, 2, 15))
     elif kind == "swing":
         course = speed * paths.swinging(random, length, 2, period=period)
         course -= course.mean(axis=0)

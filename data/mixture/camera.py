@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from foreframe.data.clips import framing
-from foreframe.data.mixture.paths import log_uniform, swinging, wandering
+from foreframe.data.mixture.paths import fidgeting, log_uniform, swinging, wandering
 
 _MOVING_SHARE, _CANDIDATES = 0.3, 4
 
@@ -22,7 +22,9 @@ def filmed(frames: np.ndarray, random: np.random.Generator, size: framing.Size, 
 
     pixel, half = rows / size[0], complex(columns - 1, rows - 1) / 2
     pan = pixel * log_uniform(random, 0.03, 2.5) * wandering(random, length, 2, memory=log_uniform(random, 4, 100))
-    pan += pixel * log_uniform(random, 0.01, 0.4) * (random.random() < 0.4) * wandering(random, length, 2, memory=1.5)
+    pan *= random.random() < 0.7
+    shake = fidgeting(random, length, 2, memory=log_uniform(random, 1, 10))
+    pan += pixel * log_uniform(random, 0.02, 0.8) * (random.random() < 0.6) * shake
     sway = swinging(random, length, 2, period=log_uniform(random, 3, 30))
     pan += pixel * log_uniform(random, 0.03, 1) * (random.random() < 0.25) * sway
     rates = log_uniform(random, 5e-4, 0.02) * (random.random(2) < (0.4, 0.15))

@@ -1,10 +1,10 @@
-"""Textures that a smooth current carries along and deforms, as wind does clouds and rain."""
+"""Pictures that deform: carried along as clouds and rain are by wind, or swaying in place as faces and leaves do."""
 
 import cv2
 import numpy as np
 
 from foreframe.data.clips import framing
-from foreframe.data.mixture.paths import log_uniform
+from foreframe.data.mixture.paths import fidgeting, log_uniform
 
 
 def advected(picture: np.ndarray, random: np.random.Generator, size: framing.Size, length: int) -> np.ndarray:
@@ -24,6 +24,23 @@ def advected(picture: np.ndarray, random: np.random.Generator, size: framing.Siz
         sources = grid - current + travelled
     frames_array = np.stack(frames)
     return frames_array if frames_array.ndim == 4 else np.repeat(frames_array[..., None], 3, axis=-1)
+
+
+def swayed(frames: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """uint8 [T,H,W,3] in which some regions move to and fro, each by itself."""
+    length, height, width, _ = frames.shape
+    knots = random.integers(3, 8)
+    courses = fidgeting(random, length, 2 * knots**2, memory=log_uniform(random, 1.5, 15))
+    courses = (courses - courses.mean(axis=0)).reshape(length, knots, knots, 2)
+    courses *= log_uniform(random, 0.05, 0.6) * (random.random((knots, knots, 1)) < random.uniform(0.3, 1))
+    grid = np.dstack(np.meshgrid(np.arange(width), np.arange(height))).astype("float32")
+    sources = (grid + cv2.resize(course, (width, height)) for course in courses.astype("float32"))
+    return np.stack(
+        [
+            cv2.remap(frame, source, None, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REFLECT)  # type: ignore[call-overload]
+            for frame, source in zip(frames, sources, strict=True)
+        ]
+    )
 
 
 def _clouds(random: np.random.Generator, side: int, length: int) -> list[np.ndarray]:

@@ -10,9 +10,14 @@ def log_uniform(random: np.random.Generator, low: float, high: float) -> float:
 
 def wandering(random: np.random.Generator, length: int, dimensions: int, *, memory: float) -> np.ndarray:
     """A velocity of unit variance that changes smoothly, and is forgotten in about `memory` frames."""
-    times = np.arange(length)
-    covariance = np.exp(-np.square((times[:, None] - times) / memory)) + 1e-4 * np.eye(length)
-    return _summed(np.linalg.cholesky(covariance) @ random.standard_normal((length, dimensions)))
+    return _summed(_smooth_noise(random, length, dimensions, memory))
+
+
+def fidgeting(random: np.random.Generator, length: int, dimensions: int, *, memory: float) -> np.ndarray:
+    """Stays near one place, as a head or a held camera does, and turns back in about `memory` frames at speed 1."""
+    slow, quick = (_smooth_noise(random, length, dimensions, frames) for frames in (memory, memory / 3))
+    course = memory * (slow + random.uniform(0, 0.3) * quick) / np.sqrt(2)
+    return course - course[0]
 
 
 def swinging(random: np.random.Generator, length: int, dimensions: int, *, period: float) -> np.ndarray:
@@ -30,6 +35,12 @@ def bouncing(start: np.ndarray, velocity: np.ndarray, room: np.ndarray, length: 
         inside = np.clip(point + velocity, 0, room)
         point, velocity = 2 * inside - point - velocity, np.where((inside == 0) | (inside == room), -velocity, velocity)
     return np.array(points)
+
+
+def _smooth_noise(random: np.random.Generator, length: int, dimensions: int, memory: float) -> np.ndarray:
+    times = np.arange(length)
+    covariance = np.exp(-np.square((times[:, None] - times) / memory)) + 1e-4 * np.eye(length)
+    return np.linalg.cholesky(covariance) @ random.standard_normal((length, dimensions))
 
 
 def _summed(velocity: np.ndarray) -> np.ndarray:

@@ -18,7 +18,7 @@ from foreframe.utils.errors import UserError
 
 FILES = videos.FILES
 _CLIPS = {"train": 1000, "validation": 256, "test": 256}
-_SCENES = {"footage": 0.58, "bodies": 0.3, "footage and bodies": 0.07, "current": 0.05}
+_SCENES = {"footage": 0.46, "bodies": 0.32, "footage and bodies": 0.07, "swaying": 0.1, "current": 0.05}
 _FASTEST = 0.2  # The mean change from one frame to the next, in standard deviations of the frame.
 _STORED_ROWS = 1.7  # Footage is cached with this many times a clip's rows, to leave room for zooming.
 
@@ -64,13 +64,15 @@ def _scene(footage: Footage, random: np.random.Generator, size: framing.Size, op
     kind, length = random.choice(list(_SCENES), p=list(_SCENES.values())), options.span
     if kind == "current":
         return currents.advected(footage.picture(random), random, size, length)
-    if kind != "bodies":
+    if "footage" in kind:
         frames = camera.filmed(footage.clip(random), random, size, context=options.context)
-    elif random.random() < 0.3:
+    elif kind == "bodies" and random.random() < 0.3:
         frames = np.tile(bodies.plain_colour(random), (length, *size, 1))
     else:
         still = footage.picture(random)
         frames = camera.filmed(np.broadcast_to(still, (length, *still.shape)), random, size, context=options.context)
+    if kind == "swaying":
+        return currents.swayed(frames, random)
     return frames if kind == "footage" else bodies.laid_over(frames, footage.picture(random), random)
 
 
