@@ -2,6 +2,7 @@
 
 import dataclasses
 import errno
+import gc
 import os
 import sys
 from collections.abc import Iterable, Sequence
@@ -84,7 +85,11 @@ def run() -> NoReturn:
     """The `foreframe` command."""
     # A job's log should be current, and a file name that the terminal cannot spell should not end the job.
     sys.stdout.reconfigure(line_buffering=True, errors="backslashreplace")  # type: ignore[union-attr]
-    sys.exit(main(sys.argv[1:]))
+    # Imports and traces make millions of lasting objects. At its usual rate, the collector searches them for seconds.
+    gc.set_threshold(200_000)
+    status = main(sys.argv[1:])
+    gc.freeze()  # Or it would search them several times more at exit.
+    sys.exit(status)
 
 
 if __name__ == "__main__":

@@ -91,6 +91,7 @@ class Dataset:
     # As JSON: `units`, `meanings`, `calendar`, the first grid's `axes` and `projection`, and for --inputs the units of
     # the `inputs` by name and the `cycles`.
     grid: dict[str, Any] = dataclasses.field(default_factory=dict)
+    fork_safe: bool = False  # Its parts can be read in forked processes: they keep no file open, and use no backend.
     in_processes: bool = False  # Generated frames that are slow to make, and safe to make in forked processes.
     made_from: "History | None" = None  # The files that generated clips are drawn from, and their splits.
 

@@ -148,7 +148,7 @@ def exported(cli, run, *flags, **inputs):
 
 def on_jax(script, *arguments, **options):
     """Runs Python code on JAX, in a process that cannot import TensorFlow, and returns what it prints."""
-    start = "import sys; sys.modules['tensorflow'] = sys.modules['tensorflow_probability'] = None\n"
+    start = "import sys; sys.modules['tensorflow'] = None\n"
     variables = os.environ | {"KERAS_BACKEND": "jax", "JAX_PLATFORMS": "cpu", "PYTHONPATH": str(Path(MAIN[1]).parent)}
     command = [sys.executable, "-c", start + textwrap.dedent(script), *map(str, arguments)]
     done = subprocess.run(command, env=variables, capture_output=True, text=True, **options)

@@ -49,7 +49,7 @@ def test_only_the_backends_import_tensorflow_or_jax():
         for names in LAYERS
         for package in names
         for path, name in imports(package)
-        if name.split(".")[0] in ("tensorflow", "tensorflow_probability", "jax") and "backends" not in path.parts
+        if name.split(".")[0] in ("tensorflow", "jax") and "backends" not in path.parts
     }
 
     # These read TensorFlow's own files, or offer a tf.data.Dataset.

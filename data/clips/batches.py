@@ -4,13 +4,13 @@ import collections
 import contextlib
 import functools
 import itertools
-import sys
 from collections.abc import Callable, Generator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 from foreframe.data.clips.processes import Read, in_processes
 from foreframe.data.clips.source import Source
+from foreframe.data.files.forks import can_fork
 from foreframe.utils.clip import Clip
 from foreframe.utils.scaling import Scaling
 
@@ -39,7 +39,7 @@ def read_ahead(
 
     with contextlib.ExitStack() as stack:
         frames_alone = not (source.layout.masked or source.layout.worded)
-        if source.dataset.in_processes and frames_alone and threads > 2 and sys.platform == "linux":
+        if source.dataset.in_processes and frames_alone and threads > 2 and can_fork():
             read = stack.enter_context(in_processes(read, count=threads, rows=len(rows)))
         pool = stack.enter_context(ThreadPoolExecutor(threads))
         ahead: collections.deque[Future[Any]] = collections.deque()

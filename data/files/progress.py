@@ -2,8 +2,8 @@
 
 import contextlib
 import contextvars
+import functools
 import io
-import os
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -12,9 +12,11 @@ from typing import TypeVar
 
 from tqdm import tqdm
 
+from foreframe.data.files import forks
+
 SILENT_SECONDS = 2.0
 _TERMINAL_SECONDS, _LOG_SECONDS = 0.5, 15.0  # Between two reports.
-_MAX_THREADS = 16
+_MAX_THREADS, _FEWEST_TO_FORK = 16, 100
 _TIME_ONLY, _WITH_FILES = "{desc}: {elapsed}{postfix}", "{desc}: {n:,} of {total:,} files |{bar:20}| {elapsed}{postfix}"
 
 Item = TypeVar("Item")
@@ -65,19 +67,32 @@ def tick(frames: int = 0) -> None:
             raise CancelledError
 
 
-def in_parallel(work: Callable[[Item], Result], files: Sequence[Item]) -> list[Result]:
-    """`work(file)` for each file, in order. Unlike tqdm's `thread_map`, an error or Ctrl-C stops running calls too."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+def in_parallel(work: Callable[[Item], Result], files: Sequence[Item], *, fork_safe: bool = False) -> list[Result]:
+    """`work(file)` for each file, in order. Unlike tqdm's `thread_map`, an error or Ctrl-C stops running calls too.
+
+    Many files are read in processes if the work is `fork_safe`, as `forks.mapped` defines it, and else in threads.
+    """
+    count = min(forks.usable_cores(), _MAX_THREADS)
+    forked = fork_safe and count > 1 and len(files) >= _FEWEST_TO_FORK and forks.can_fork()
     with reporting("Reading") as progress:
         bar, results = progress.bar, []
         bar.n, bar.total, bar.bar_format = 0, len(files) or 1, _WITH_FILES if len(files) > 1 else _TIME_ONLY
-        with ThreadPoolExecutor(min(cores, _MAX_THREADS), initializer=_current.set, initargs=(progress,)) as pool:
-            try:
-                for result in pool.map(work, files):
-                    results.append(result)
-                    bar.n += 1
-            except BaseException:
-                progress.ended.set()
-                pool.shutdown(cancel_futures=True)
-                raise
+        threads = functools.partial(_in_threads, progress=progress)
+        with (forks.mapped if forked else threads)(work, files, count=count) as found:
+            for result in found:
+                results.append(result)
+                bar.n += 1
     return results
+
+
+@contextlib.contextmanager
+def _in_threads(
+    work: Callable[[Item], Result], files: Sequence[Item], *, count: int, progress: _Progress
+) -> Iterator[Iterator[Result]]:
+    with ThreadPoolExecutor(count, initializer=_current.set, initargs=(progress,)) as pool:
+        try:
+            yield pool.map(work, files)
+        except BaseException:
+            progress.ended.set()
+            pool.shutdown(cancel_futures=True)
+            raise

@@ -114,8 +114,8 @@ def _compute(sequences: Sequences) -> Signatures:
 
     numbers = np.split(np.arange(len(members)), np.cumsum([len(part.lengths) for part in dataset.parts])[:-1])
     with progress.reporting("Looking for shared frames"):
-        signed = [one for some in progress.in_parallel(lambda some: list(map(sign, some)), numbers) for one in some]
-    keys, times, values = zip(*signed, strict=True)
+        by_part = progress.in_parallel(lambda some: list(map(sign, some)), numbers, fork_safe=dataset.fork_safe)
+    keys, times, values = zip(*(one for some in by_part for one in some), strict=True)
     frames = np.concatenate([start + one for start, one in zip(np.cumsum(lengths) - lengths, times, strict=True)])
     return Signatures(dataset.kind, names, lengths, np.array(keys, "uint64"), file_keys, frames, np.concatenate(values))
 

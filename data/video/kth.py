@@ -32,7 +32,7 @@ def read(options: DataOptions) -> Dataset:
         name = path.stem.lower().removesuffix("_uncomp")
         split = "train" if int(name[6:8]) <= _LAST_TRAINING_PERSON else "test"
         frames, action = functools.partial(timed_frames, path), name.split("_")[1]
-        videos.append(Video(name, [path], frames, split, ranges=ranges.get(name), label=action))
+        videos.append(Video(name, [path], frames, split, ranges=ranges.get(name), label=action, fork_safe=True))
     dataset = read_videos(videos, options, channels=1)
     if unlisted := sum(video.ranges is None for video in videos):
         dataset.notes.append(

@@ -38,7 +38,7 @@ def read(options: DataOptions) -> Dataset:
         by_number = "test" if int(group[-2:]) in _TEST_GROUPS_OF_SPLIT_1 else "train"
         split = listed.get(name, by_number)
         frames, action = functools.partial(timed_frames, path), path.name.split("_")[1]
-        videos.append(Video(path.name, [path], frames, split, group, label=action))
+        videos.append(Video(path.name, [path], frames, split, group, label=action, fork_safe=True))
     if unlisted := sum(path.name.lower() not in listed for path in files):
         notes.append(f"{unlisted} videos are in no list; of those, groups 01-07 are for testing, as in split 1.")
     dataset = read_videos(videos, options)

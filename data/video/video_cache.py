@@ -38,6 +38,7 @@ class Video:
     key: str = ""  # Which of the videos in its files it is, if they hold several.
     label: str = ""
     continuous: bool = False
+    fork_safe: bool = False  # Whether `frames` opens its own files, as `forks.mapped` requires.
 
 
 class CachedFrames:
@@ -147,8 +148,13 @@ def decode_videos(
         fit=shape.fit,
         channels=channels,
         notes=notes + shape.notes,
+        fork_safe=_are_fork_safe(videos),
     )
     return dataset, decoded
+
+
+def _are_fork_safe(videos: Sequence[Video]) -> bool:
+    return all(video.fork_safe for video in videos)
 
 
 def _decoding_options(video: Video, options: DataOptions) -> list[object]:
@@ -163,8 +169,11 @@ def _load(videos: Sequence[Video], target: _FrameFormat, options: DataOptions) -
     def metadata_or_none(entry: Entry | UserError) -> dict[str, Any] | None:
         return facts if isinstance(facts := _metadata(entry), dict) else None
 
+    def decode_all() -> list[dict[str, Any] | None]:
+        return progress.in_parallel(metadata_or_none, entries, fork_safe=_are_fork_safe(videos))
+
     files = next(video.files for video, name in zip(videos, names, strict=True) if name)
-    known = cached_json(files, ["video facts", names], lambda: progress.in_parallel(metadata_or_none, entries), options)
+    known = cached_json(files, ["video facts", names], decode_all, options)
     loaded: list[DecodedVideo | UserError] = []
     for video, entry, kept in zip(videos, entries, known, strict=True):
         facts = kept or _metadata(entry)  # A failure is not remembered, since its cause may pass.
@@ -268,7 +277,7 @@ def _probe(videos: Sequence[Video], options: DataOptions) -> tuple[framing.Shape
         return _FirstFrame(height, width, channels, physical, pixel_aspect)
 
     def first_frames() -> list[_FirstFrame | None]:
-        found = progress.in_parallel(first_frame, present)
+        found = progress.in_parallel(first_frame, present, fork_safe=_are_fork_safe(present))
         if all(isinstance(one, UserError) for one in found):
             others = f" The other {len(videos) - 1} cannot be read either." if len(videos) > 1 else ""
             raise UserError(f"{found[0]}{others}")

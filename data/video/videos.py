@@ -89,7 +89,7 @@ class _Finder:
             self.notes.append(f"Read {self._strips} wide images as strips of frames; --strip_width=0 would not.")
 
     def _video(self, path: Path, files: list[Path], frames: "functools.partial[Iterator]") -> Video:
-        return Video(self._survey.name(path), files, frames)
+        return Video(self._survey.name(path), files, frames, fork_safe=True)
 
     def _of_images(self, folder: Path, images: list[Path]) -> list[Video]:
         progress.tick()

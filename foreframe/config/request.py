@@ -13,6 +13,7 @@ import numpy as np
 from foreframe.config import pretrained
 from foreframe.config.presets import PRESETS
 from foreframe.config.settings import FIELDS, GROUPS, RESERVED_NAMES, Flags, LaunchOptions, UseOptions, flags_of
+from foreframe.data.files.cache import cache_root
 from foreframe.data.options import DataOptions
 from foreframe.models import backends, components, stored_models
 from foreframe.models.options import LossOptions, ModelOptions
@@ -54,7 +55,9 @@ def declared_groups(flags: Flags) -> list[type[Options]]:
 
 def start_backend(launch: LaunchOptions) -> str:
     """Starts the backend that a launch asks for, and returns a description of its devices."""
-    return backends.start(launch.backend, require_gpu=launch.require_gpu, cpu_devices=launch.cpu_devices)
+    return backends.start(
+        launch.backend, require_gpu=launch.require_gpu, cpu_devices=launch.cpu_devices, cache=cache_root(None)
+    )
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

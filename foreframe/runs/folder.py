@@ -22,7 +22,7 @@ from foreframe.utils.files import PARTIAL, write_json
 from foreframe.utils.scaling import Scaling
 
 FORMAT_VERSION = 2
-_PACKAGES = {"foreframe", "tensorflow", "jax", "keras", "tensorflow-probability", "numpy", "opencv-python-headless"}
+_PACKAGES = {"foreframe", "tensorflow", "jax", "keras", "numpy", "opencv-python-headless"}
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

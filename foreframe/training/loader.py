@@ -1,11 +1,11 @@
 """Reading batches and moving them to their devices ahead of the step that needs them."""
 
-import os
 from collections.abc import Callable, Generator
 from typing import Any
 
 from foreframe.data.clips.batches import read_ahead
 from foreframe.data.clips.source import Source
+from foreframe.data.files.forks import usable_cores
 from foreframe.runs.folder import Config
 from foreframe.utils.clip import Clip
 
@@ -15,8 +15,7 @@ _VALUES_AHEAD = 2**28  # In all the batches that wait: 1 GiB of float32.
 
 def thread_count(values_in_batch: int) -> int:
     """One reading thread for each usable core, but no more than the memory for their batches allows."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return max(2, min(cores, _MOST_THREADS, _VALUES_AHEAD // values_in_batch))
+    return max(2, min(usable_cores(), _MOST_THREADS, _VALUES_AHEAD // values_in_batch))
 
 
 def placed_batches(

@@ -13,9 +13,10 @@ import pkgutil
 import platform
 import sys
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
-from foreframe.models.backends import cards
+from foreframe.models.backends import cards, kernel_cache
 from foreframe.models.backends.base import Backend
 from foreframe.utils.errors import RunError, UserError
 from foreframe.utils.quiet import without_start_up_messages
@@ -33,10 +34,13 @@ def in_use() -> str | None:
     return sys.modules["keras"].backend.backend() if "keras" in sys.modules else None
 
 
-def start(name: str | None = None, *, require_gpu: bool = False, cpu_devices: int = 1) -> str:
+def start(
+    name: str | None = None, *, require_gpu: bool = False, cpu_devices: int = 1, cache: Path | None = None
+) -> str:
     """Chooses the backend and sets its devices up, before any operation has run. Returns their description.
 
-    Without a name it is the one that Keras already has or that KERAS_BACKEND names, and else TensorFlow.
+    Without a name it is the one that Keras already has or that KERAS_BACKEND names, and else TensorFlow. Compiled
+    kernels are kept under `cache`.
     """
     name = name or in_use() or ("jax" if os.environ.get("KERAS_BACKEND") == "jax" else "tensorflow")
     if in_use() not in (None, name) or name not in BACKENDS:
@@ -50,6 +54,8 @@ def start(name: str | None = None, *, require_gpu: bool = False, cpu_devices: in
     # oneDNN makes bfloat16 pay on a CPU. Fixing the choice also keeps a resumed run's arithmetic the same.
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
     _keep_freed_memory()
+    if cache:
+        _load(name).keep_kernels(kernel_cache.for_this_job(cache, name))
     device = _load(name).start(cpu_devices=cpu_devices)
     if require_gpu and device == "CPU":
         raise UserError(f"--require_gpu is set and {name} sees no GPU. {cards.why_unused(name) or ''}".strip())

@@ -3,6 +3,7 @@
 import abc
 import contextlib
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from foreframe.utils.clip import Clip, Tensor
@@ -67,6 +68,10 @@ class Backend(abc.ABC):
     @abc.abstractmethod
     def start(self, *, cpu_devices: int) -> str:
         """Sets the devices up, and returns their names, or "CPU"."""
+
+    @abc.abstractmethod
+    def keep_kernels(self, folder: Path) -> None:
+        """Has XLA look for compiled kernels there, and add new ones, unless the backend is in use already."""
 
     @abc.abstractmethod
     def has_accelerator(self) -> bool:

@@ -25,6 +25,7 @@ class Block(keras.layers.Layer):
         super().__init__(dtype=options.precision, autocast=False)
         self.recompute = options.recompute
         self._arrays: dict[str, keras.Variable] = {}
+        self.built = True  # Or Keras would trace each layer that holds this one twice, to make its weights.
         if norm:
             self.add("scale", (norm,), "ones")
             self.add("offset", (norm,), "zeros")

@@ -249,6 +249,28 @@ def test_xla_draws_the_same_noise(shape):
     np.testing.assert_allclose(drawn, noise.normal(shape, noise.key(7, 1, 2)), atol=1e-5)
 
 
+def copies_to_host(graph):
+    """On a GPU, TensorFlow keeps int32 on the host. So it waits for each seed that a GPU draws, as for a branch."""
+    graphs = [graph, *(function.graph for function in graph._functions.values() if function.graph)]
+    placed = [op for one in graphs for op in one.get_operations() if "CPU" not in op.device]
+    seeds = [op for op in placed if op.type.startswith("StatelessRandom") and op.outputs[0].dtype == tf.int32]
+    return len(seeds) + sum(op.type in ("If", "StatelessIf") for op in placed)
+
+
+def test_neither_a_step_nor_a_forecast_copies_from_a_gpu_to_the_host(monkeypatch):
+    def copies():
+        trained = learner(objective="energy")
+        state = {name: variable.value for name, variable in trained.state.items()}
+        step = tf.function(lambda number: trained.step(state, Clip(tf.constant(FRAMES)), number), autograph=False)
+        forecast = tf.function(lambda rows: noise.for_forecast((3,), rows, seed=1, lead=2), autograph=False)
+        traced = step.get_concrete_function(tf.constant(1)), forecast.get_concrete_function(tf.zeros((2, 2), "int32"))
+        return [copies_to_host(function.graph) for function in traced]
+
+    assert copies() == [0, 0]
+    monkeypatch.setattr(backend, "_HOST", None)
+    assert all(copies())
+
+
 @functools.cache
 def first_step(**options):
     return learner(**options).update(Clip(FRAMES), 1)

@@ -1,6 +1,7 @@
 """`base.Backend` on JAX, whose docstrings say what each method does."""
 
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -31,6 +32,12 @@ class Jax(Backend):
         if accelerators and cpu_devices > 1:
             raise UserError("--cpu_devices is for machines without a GPU. Set JAX_PLATFORMS=cpu to hide it.")
         return ", ".join(accelerators) or "CPU"
+
+    def keep_kernels(self, folder: Path) -> None:
+        if jax.config.jax_compilation_cache_dir is None:
+            jax.config.update("jax_compilation_cache_dir", str(folder))
+            jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+            jax.config.update("jax_persistent_cache_enable_xla_caches", "none")  # Their path would enter each key.
 
     def has_accelerator(self) -> bool:
         return jax.default_backend() != "cpu"

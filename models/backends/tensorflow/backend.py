@@ -3,7 +3,9 @@
 import contextlib
 import contextvars
 import math
+import os
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 import tensorflow as tf
@@ -14,6 +16,7 @@ from foreframe.models.backends.tensorflow.replicas import Replicas, compiling_wh
 from foreframe.utils.clip import Tensor
 from foreframe.utils.errors import UserError
 
+_HOST = "CPU:0"
 _recording: contextvars.ContextVar[tuple[tf.GradientTape, ...]] = contextvars.ContextVar("recording", default=())
 
 
@@ -28,8 +31,11 @@ class TensorFlow(Backend):
         gpus = tf.config.get_visible_devices("GPU")
         if gpus and cpu_devices > 1:
             raise UserError("--cpu_devices is for machines without a GPU. Set CUDA_VISIBLE_DEVICES= to hide it.")
-        # This optimisation merges sums into AddN, whose order of addition varies, so runs would not be reproducible.
-        tf.config.optimizer.set_experimental_options({"arithmetic_optimization": False})
+        # The first merges sums into AddN, whose order of addition varies, so runs would not be reproducible. On a CPU,
+        # the other graph optimisations take a second or two for each graph, and make no step faster.
+        tf.config.optimizer.set_experimental_options(
+            {"arithmetic_optimization": False, "disable_meta_optimizer": not gpus}
+        )
         # A program that has used TensorFlow already has fixed its devices.
         with contextlib.suppress(RuntimeError):
             for gpu in gpus:
@@ -41,6 +47,12 @@ class TensorFlow(Backend):
             except RuntimeError:
                 raise UserError("--cpu_devices must be set before TensorFlow has run anything.") from None
         return ", ".join(tf.config.experimental.get_device_details(g).get("device_name", "GPU") for g in gpus) or "CPU"
+
+    def keep_kernels(self, folder: Path) -> None:
+        # Its key for a kernel does not tell one kind of GPU from another. It reads the flags on first listing devices.
+        flags = f'--tf_xla_persistent_cache_directory="{folder}" --tf_xla_persistent_cache_device_types=CPU'
+        if flags not in (others := os.environ.get("TF_XLA_FLAGS", "")):
+            os.environ["TF_XLA_FLAGS"] = f"{others} {flags}".strip()
 
     def has_accelerator(self) -> bool:
         return bool(tf.config.get_visible_devices("GPU"))
@@ -130,19 +142,17 @@ class TensorFlow(Backend):
         return tf.cast(tf.matmul(tf.cast(a, tf.float64), tf.cast(b, tf.float64), transpose_b=transpose_b), tf.float32)
 
     def key(self, seed: Tensor, position: Sequence[Tensor]) -> Tensor:
-        pair = tf.stack([tf.cast(seed, tf.int32), 0])
-        for number in position:
-            pair = tf.random.fold_in(pair, tf.cast(number, tf.int32), alg="philox")
+        # TensorFlow keeps int32 on the host, so a GPU would have to copy back each word that it drew here.
+        with contextlib.nullcontext() if compiling_whole.get() else tf.device(_HOST):
+            pair = tf.stack([tf.cast(seed, tf.int32), 0])
+            for number in position:
+                pair = tf.random.fold_in(pair, tf.cast(number, tf.int32), alg="philox")
         return pair
 
     def normal(self, shape: tuple[int, ...], key: Tensor) -> Tensor:
         if compiling_whole.get():
             return _box_muller(shape, key)
-        with tf.init_scope():
-            import tensorflow_probability as tfp
-
-            normal = tfp.distributions.Normal
-        return tf.ensure_shape(normal(0.0, 1.0).sample(shape, seed=key), shape)
+        return tf.random.stateless_normal(shape, key, alg="philox")
 
 
 def _box_muller(shape: tuple[int, ...], key: Tensor) -> Tensor:
