@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from keras import ops
+from keras import ops, tree
 
 from foreframe.models import backends, noise
 from foreframe.models.generators.base import Generator
-from foreframe.models.rollout import Carry, Rollout, advance, conditioning_of, repeat_word_embedding
+from foreframe.models.rollout import Carry, Rollout, Start, advance, begin, conditioning_of, repeat_word_embedding
 from foreframe.utils.clip import Clip, Tensor, newest_rows
 from foreframe.utils.errors import UserError
 from foreframe.utils.gaps import fill_gaps
@@ -28,6 +28,7 @@ class Forecaster:
     def __init__(self, generator: Generator, scaling: Scaling) -> None:
         self.generator, self.scaling = generator, scaling
         self.layout = without_word_features(generator.layout)  # The layout of the data.
+        self.read = backends.active().compile(self._read, generator.weights)
         self.first_frame = backends.active().compile(self._first_frame, generator.weights)
         self.next_frame = backends.active().compile(self._next_frame, generator.weights)
 
@@ -42,27 +43,38 @@ class Forecaster:
         count, _, *frame = clip.frames.shape
         at_once = max(1, _PIXELS_AT_ONCE // (frame[0] * frame[1]))
         futures = np.empty((count * samples, horizon, *frame), "float32")
-        ends = np.unique(np.arange(passes + 1) * horizon // passes)
-        for start in range(0, len(futures), at_once):
-            which, sample = np.divmod(np.arange(start, min(start + at_once, len(futures))), samples)
-            rows = np.stack([np.asarray(numbers)[which], sample], axis=1).astype("int32")
-            chosen = clip.apply(operator.itemgetter(which))
-            for first, end in itertools.pairwise(ends):
-                drawn = self._draw(self.normalised(chosen), rows, np.int32(seed), range(first, end))
-                drawn = self.restored(drawn[:, None], clip.frames[which])[:, 0]
-                futures[start : start + at_once, first:end] = drawn
-                if end < horizon:
-                    chosen = _shifted(chosen, drawn)
+        owners, sample = np.divmod(np.arange(len(futures)), samples)
+        rows = np.stack([np.asarray(numbers)[owners], sample], axis=1).astype("int32")
+        first, *later = itertools.pairwise(np.unique(np.arange(passes + 1) * horizon // passes))
+        # The samples of an open-loop generator share one reading of their context.
+        sharing = samples if self.generator.open_loop else 1
+        for group in _split(np.arange(len(futures)), at_once * sharing):
+            shared = self._opened(clip.apply(operator.itemgetter(owners[group[::sharing]])))
+            for some in _split(group, at_once):
+                context = chosen = clip.apply(operator.itemgetter(owners[some]))
+                opened, which = shared, (some - group[0]) // sharing
+                for start, end in (first, *later):
+                    drawn = self._draw(*opened, which, rows[some], np.int32(seed), range(start, end))
+                    futures[some, start:end] = drawn = self.restored(drawn[:, None], context.frames)[:, 0]
+                    if end < horizon:
+                        chosen = _shifted(chosen, drawn)
+                        opened, which = self._opened(chosen), np.arange(len(some))
         return futures.reshape(count, samples, horizon, *frame)
 
-    def _draw(self, clip: Clip, rows: np.ndarray, seed: np.int32, leads: range) -> np.ndarray:
-        """The frames that follow a normalised context, with the noise of these lead times."""
-        context = self.layout.context
-        carry = self.first_frame(_conditioned_at(clip, slice(context + 1)), rows, seed, np.int32(leads[0]))
+    def _opened(self, clip: Clip) -> tuple[Start, list[np.ndarray]]:
+        """The contexts as the generator has read them, and their conditioning from the first future frame on."""
+        clip, context = self.normalised(clip), self.layout.context
+        start = self.read(_conditioned_at(clip, slice(context + 1)))
+        return start, [part[:, context:] for part in conditioning_of(clip)]
+
+    def _draw(
+        self, start: Start, conditions: list[np.ndarray], which: np.ndarray, rows: np.ndarray, seed: Any, leads: range
+    ) -> np.ndarray:
+        """The frames that follow the contexts `which`, with the noise of these `rows` and lead times."""
+        carry = self.first_frame(start, which.astype("int32"), rows, seed, np.int32(leads[0]))
         frames = [carry.frame]
-        for time, lead in enumerate(leads[1:], context + 1):
-            conditions = [part[:, time, None] for part in conditioning_of(clip)]
-            carry = self.next_frame(carry, conditions, rows, seed, np.int32(lead))
+        for time, lead in enumerate(leads[1:], 1):
+            carry = self.next_frame(carry, [part[which, time, None] for part in conditions], rows, seed, np.int32(lead))
             frames.append(carry.frame)
         return np.concatenate([ops.convert_to_numpy(one) for one in frames], axis=1)
 
@@ -94,14 +106,24 @@ class Forecaster:
         with np.errstate(over="ignore", invalid="ignore"):  # Callers refuse a forecast that has diverged.
             return self.scaling.floored(self.scaling.restore(futures), context)
 
-    def _first_frame(self, clip: Clip, rows: Tensor, seed: Tensor, lead: Tensor = 0) -> Carry:
-        shape = self.generator.noise_shape(*clip.frames.shape[2:4])
-        return Rollout(self.generator, clip).first(noise.for_forecast(shape, rows, seed=seed, lead=lead))
+    def _read(self, clip: Clip) -> Start:
+        start = Rollout(self.generator, clip).start()
+        return start._replace(encoder=()) if self.generator.open_loop else start
+
+    def _first_frame(self, start: Start, which: Tensor, rows: Tensor, seed: Tensor, lead: Tensor) -> Carry:
+        shape = self.generator.noise_shape(*start.frame.shape[2:4])
+        if self.generator.open_loop:
+            start = tree.map_structure(lambda part: None if part is None else ops.take(part, which, axis=0), start)
+        return begin(self.generator, start, noise.for_forecast(shape, rows, seed=seed, lead=lead))
 
     def _next_frame(self, carry: Carry, conditions: list[Tensor], rows: Tensor, seed: Tensor, lead: Tensor) -> Carry:
         shape = self.generator.noise_shape(*carry.frame.shape[2:4])
         conditions = repeat_word_embedding(self.generator, carry, conditions)
         return advance(self.generator, carry, noise.for_forecast(shape, rows, seed=seed, lead=lead), conditions)
+
+
+def _split(numbers: np.ndarray, size: int) -> list[np.ndarray]:
+    return [numbers[start : start + size] for start in range(0, len(numbers), size)]
 
 
 def _conditioned_at(clip: Clip, times: slice) -> Clip:
@@ -144,7 +166,8 @@ class Forecast:
         forecaster, conditions = self._forecaster, self._checked(conditioning)
         if self._carry is None:
             clip = forecaster.normalised(self._with_next(conditions)).apply(self._for_each_sample)
-            self._carry = forecaster.first_frame(clip, self._rows, self._seed, np.int32(0))
+            each = np.arange(len(self._rows), dtype="int32")
+            self._carry = forecaster.first_frame(forecaster.read(clip), each, self._rows, self._seed, np.int32(0))
         else:
             moments = {name: found for name, found in forecaster.scaling.moments.items() if name != "frames"}
             conditions = dataclasses.replace(forecaster.scaling, moments=moments).normalise(conditions)

@@ -50,6 +50,16 @@ class Carry(NamedTuple):
     conditioning: Any = ()  # Of the newest prediction, as `conditioning_of` gives it.
 
 
+class Start(NamedTuple):
+    """A context that has been read, with the conditioning of the frames that are predicted first."""
+
+    frame: Tensor  # [B,1,H,W,C], the newest that was read
+    features: list[Tensor]
+    encoder: Any
+    covered: Tensor | None
+    conditioning: list[Tensor]
+
+
 def conditioning_of(clip: Clip) -> list[Tensor]:
     """Vectors as [B,T,1,1,A] and maps as [B,T,H,W,D], whichever the clip has."""
     vectors = None if clip.vectors is None else clip.vectors[:, :, None, None]
@@ -80,6 +90,15 @@ def encoder_inputs(frames: Tensor, mask: Tensor | None, conditioning: list[Tenso
     """Joins frames [B,T,H,W,C] on channels with their mask, and with conditioning for them and the next."""
     parts = [frames] if mask is None else [ops.where(mask > 0, frames, 0.0), mask]
     return ops.concatenate(parts + [spread(part, frames) for part in conditioning], axis=-1)
+
+
+def begin(generator: Generator, start: Start, noise: Tensor) -> Carry:
+    """Predicts the frame after the context, or as many as need no feeding back."""
+    features, kept = list(start.features), []
+    if generator.open_loop:
+        features, kept = [*features, *start.conditioning], features
+    frame, decoder = generator.decode(features, noise, None)
+    return Carry(frame, start.encoder, decoder, kept, start.covered, list(start.conditioning))
 
 
 def advance(generator: Generator, carry: Carry, noise: Tensor, conditioning: list[Tensor]) -> Carry:
@@ -134,15 +153,14 @@ class Rollout:
         *features, leads = (ops.concatenate([part] * len(noises)) for part in (*features, leads))
         return self._generator.decode_at(features, ops.concatenate(list(noises)), leads)
 
+    def start(self, count: int = 1) -> Start:
+        """What `begin` needs to predict `count` frames."""
+        conditioning = self._conditioning(self._context, count)
+        return Start(self._clip.frames[:, -1:], self._features, self._encoder, self._covered, conditioning)
+
     def first(self, noise: Tensor) -> Carry:
-        """Predicts the frame after the context, or as many as need no feeding back."""
-        conditioning = self._conditioning(self._context, noise.shape[1])
-        if self._generator.open_loop:
-            features, kept = self._features + conditioning, self._features
-        else:
-            features, kept = self._features, []
-        frame, decoder = self._generator.decode(features, noise, None)
-        return Carry(frame, self._encoder, decoder, kept, self._covered, conditioning)
+        """See `begin`."""
+        return begin(self._generator, self.start(noise.shape[1]), noise)
 
     def next(self, carry: Carry, noise: Tensor, *, lead: Tensor) -> Carry:
         """Predicts frame `lead` (from 0) of the future."""

@@ -62,4 +62,5 @@ def _cached_forecaster(self, generator, scaling):
 
         return call
 
-    self.first_frame, self.next_frame = with_own_weights(shared.first_frame), with_own_weights(shared.next_frame)
+    for name in ("read", "first_frame", "next_frame"):
+        setattr(self, name, with_own_weights(getattr(shared, name)))

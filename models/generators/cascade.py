@@ -162,12 +162,9 @@ class Cascade(Generator):
         coarse = ops.sum(bands * (1 + gains), axis=-1, keepdims=True) + nearby * growth
         coarse = coarse + ops.sum(strengths[..., 1:] * coarse_noise, axis=-1, keepdims=True)
         half = upsample(coarse, 2) + upsample(strengths[..., :1], 2) * depth_to_space(fine_noise, 2)
-        each_pixel = upsample(ops.concatenate([shift, damping, 1 + fine_gains], axis=-1), _CELL)
-        shift, damping, fine_gains = ops.split(each_pixel, [2, 3], axis=-1)
-        fine = points.sample(context.fine_table, mirrored(grid_indices(shift) + shift))
-        return self.dry + self.wet * cut(
-            _as_rain(upsample(half, 2), fine, fine_gains, damping), *context.last.shape[2:4]
-        )
+        shift, gains = upsample(shift, _CELL), upsample(ops.concatenate([damping, 1 + fine_gains], axis=-1), _CELL)
+        rain = _as_rain(upsample(half, 2), context.fine_table, shift, gains)
+        return self.dry + self.wet * cut(rain, *context.last.shape[2:4])
 
     def _displacement(self, context: Encoded, ages: Tensor, lead: Tensor, noise: Tensor) -> Tensor:
         """Where the rain of each cell comes from, in pixels: along a perturbed flow, by the midpoint rule."""
@@ -219,9 +216,11 @@ def _advance(state: Any, noise: Tensor) -> tuple[Any, Tensor, Tensor]:
 
 
 @backends.fused
-def _as_rain(coarse: Tensor, bands: Tensor, gains: Tensor, damping: Tensor) -> Tensor:
-    """Sums the scales, and turns levels into rain. Dry is just below 0, so that rounding leaves it dry."""
-    level = coarse + ops.sum(bands * gains, axis=-1, keepdims=True)
+def _as_rain(coarse: Tensor, fine_table: Tensor, shift: Tensor, gains: Tensor) -> Tensor:
+    """Adds the fine bands, moved, and turns levels into rain. Dry is just below 0, so that rounding leaves it dry."""
+    bands = points.sample(fine_table, mirrored(grid_indices(shift) + shift))
+    damping, *gains = ops.split(gains, 1 + _FINE_BANDS, axis=-1)
+    level = coarse + sum(band * gain for band, gain in zip(ops.split(bands, _FINE_BANDS, axis=-1), gains, strict=True))
     level = level / ops.sqrt(1 + ops.square(damping * level))  # Or noise on a heavy shower would make a deluge.
     return ops.power(_POWER * ops.relu(level) + _KNEE**_POWER, 1 / _POWER) - _KNEE - 1e-4
 

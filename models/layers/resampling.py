@@ -9,6 +9,8 @@ from foreframe.models.backends import fused
 from foreframe.models.layers.shapes import from_planes, per_frame, to_planes
 from foreframe.utils.clip import Tensor
 
+_LONGEST_BY_PRODUCT = 64  # For each pixel, a matrix product costs in proportion to the side.
+
 
 def pool(clips: Tensor, size: int) -> Tensor:
     """Average pooling. H and W must be multiples of `size`: -> [B,T,H/size,W/size,C]."""
@@ -42,6 +44,9 @@ def _gaussian(clips: Tensor, sigma: float, size: Callable[..., np.ndarray]) -> T
 
 def upsample(clips: Tensor, factor: int) -> Tensor:
     """Bilinear upsampling: -> [B,T,H*factor,W*factor,C]."""
+    height, width = clips.shape[2:4]
+    if max(height, width) > _LONGEST_BY_PRODUCT:
+        return per_frame(lambda images: ops.image.resize(images, (factor * height, factor * width)), clips)
     return from_planes(upsample_planes(to_planes(clips), factor))
 
 
