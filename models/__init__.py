@@ -8,6 +8,7 @@ GENERATORS = {
     "latent_flow": "foreframe.models.generators.latent_flow:LatentFlow",
     "tracks": "foreframe.models.generators.tracks.generator:Tracks",
     "cascade": "foreframe.models.generators.cascade:Cascade",
+    "autoregression": "foreframe.models.generators.autoregression:Autoregression",
     "warp": "foreframe.models.generators.retired.warp:Warp",
     "sprites": "foreframe.models.generators.retired.sprites:Sprites",
     "simvp": "foreframe.models.generators.retired.simvp:SimVP",

@@ -125,6 +125,13 @@ PRESETS = {
         loss=LossOptions(objective="crps"),
         optimizer=OptimizerOptions(muon=False, lr=1e-2, lr_decay_steps=1000),
     ),
+    "hourly": Preset(
+        run=RunOptions(steps=1000, save_every=500),
+        data=DataOptions(context=25, horizon=24),
+        model=ModelOptions(model="autoregression"),
+        loss=LossOptions(objective="crps"),
+        optimizer=OptimizerOptions(muon=False, lr=2e-2, lr_decay_steps=1000),
+    ),
     "quickstart": Preset(
         run=RunOptions(steps=2000, save_every=500),
         data=DataOptions(dataset="digits", height=32, width=32),

@@ -17,7 +17,7 @@ RETIRED = [name for name, path in GENERATORS.items() if ".retired." in path]
 def generators(*quick, slow=()):
     """Every generator of frames as a test parameter. Those that are not named are exhaustive cases."""
     marks = dict.fromkeys(quick, ()) | dict.fromkeys(slow, pytest.mark.slow)
-    tested_apart = ("graph", "cascade", "convlstm", "predrnn", "gsta")
+    tested_apart = ("graph", "cascade", "autoregression", "convlstm", "predrnn", "gsta")
     names = [name for name in GENERATORS if name not in tested_apart]
     return [pytest.param(name, marks=marks.get(name, pytest.mark.exhaustive)) for name in names]
 
