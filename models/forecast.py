@@ -111,6 +111,7 @@ class Forecaster:
         return start._replace(encoder=()) if self.generator.open_loop else start
 
     def _first_frame(self, start: Start, which: Tensor, rows: Tensor, seed: Tensor, lead: Tensor) -> Carry:
+        """Each row continues the context `which`, unless the generator feeds back and `start` has a row for each."""
         shape = self.generator.noise_shape(*start.frame.shape[2:4])
         if self.generator.open_loop:
             start = tree.map_structure(lambda part: None if part is None else ops.take(part, which, axis=0), start)
@@ -165,9 +166,9 @@ class Forecast:
         """
         forecaster, conditions = self._forecaster, self._checked(conditioning)
         if self._carry is None:
-            clip = forecaster.normalised(self._with_next(conditions)).apply(self._for_each_sample)
-            each = np.arange(len(self._rows), dtype="int32")
-            self._carry = forecaster.first_frame(forecaster.read(clip), each, self._rows, self._seed, np.int32(0))
+            clip = forecaster.normalised(self._with_next(conditions))
+            start = forecaster.read(clip if forecaster.generator.open_loop else clip.apply(self._for_each_sample))
+            self._carry = forecaster.first_frame(start, self._rows[:, 0], self._rows, self._seed, np.int32(0))
         else:
             moments = {name: found for name, found in forecaster.scaling.moments.items() if name != "frames"}
             conditions = dataclasses.replace(forecaster.scaling, moments=moments).normalise(conditions)
