@@ -67,13 +67,14 @@ def forecasts() -> dict[str, float]:
     """Forecasts of 10 and 100 frames, and one of 10 in stock layers, which encodes the past again for every frame."""
     import tensorflow as tf
 
+    from benchmarks.speed.stock_training import with_grappler
     from foreframe.models.forecast import Forecaster
     from foreframe.utils.scaling import Scaling
     from tests.models import stock_kccot
 
     ours, context = Forecaster(_learner().generator, Scaling()), _frames(5)
     theirs, noise = stock_kccot.Generator(FRAME), tf.random.normal((2, 10, 4, 4, 128))
-    compiled = tf.function(theirs.forecast)
+    compiled = with_grappler(tf.function(theirs.forecast))
     return alternately(
         {
             "stock": lambda: compiled(tf.constant(context), noise).numpy(),
@@ -101,6 +102,7 @@ def parts() -> dict[str, float]:
     """Forward and backward. The divergence's clips are grey, so that broadcasting fits in memory."""
     import tensorflow as tf
 
+    from benchmarks.speed.stock_training import with_grappler
     from foreframe.models.objectives.divergence import Embedded, divergence
     from foreframe.utils.smoothing import KernelSmoothing
     from tests.models import stock_kccot
@@ -109,13 +111,14 @@ def parts() -> dict[str, float]:
     real, fake = tf.unstack(tf.random.uniform((2, 64, 15, 64, 64, 1)))
     h, m = tf.unstack(tf.random.uniform((2, 64, 15, 8)))
     loss: dict[str, Any] = {"scale": 1 / 15, "epsilon": 0.8, "iterations": 100}
+    baseline = with_grappler(_with_gradient)
     return {
         "smoothing": _with_gradient(lambda x: KernelSmoothing("3d")(x, 2.0), video, 5),
-        "dense": _with_gradient(lambda x: stock_kccot.smooth(x, 2.0), video, 1),
+        "dense": baseline(lambda x: stock_kccot.smooth(x, 2.0), video, 1),
         "divergence": _with_gradient(
             lambda y: divergence([Embedded(real, h, m)], [Embedded(y, m, h)], **loss).value, fake, 5
         ),
-        "broadcast": _with_gradient(lambda y: stock_kccot.divergence((real, h, m), (y, m, h), **loss), fake, 1),
+        "broadcast": baseline(lambda y: stock_kccot.divergence((real, h, m), (y, m, h), **loss), fake, 1),
     }
 
 

@@ -19,6 +19,21 @@ def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
     return tf.function(function, autograph=False)
 
 
+def with_grappler(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Foreframe switches TensorFlow's graph optimisations off. A baseline keeps them, as it would by itself."""
+    import tensorflow as tf
+
+    def optimised(*inputs: Any) -> Any:
+        ours = tf.config.optimizer.get_experimental_options()
+        tf.config.optimizer.set_experimental_options({"arithmetic_optimization": True, "disable_meta_optimizer": False})
+        try:
+            return function(*inputs)
+        finally:
+            tf.config.optimizer.set_experimental_options(ours)
+
+    return optimised
+
+
 class Player(NamedTuple):
     """The generator or the critics: weights, their loss as a function of the step's inputs, and their optimiser."""
 
@@ -50,7 +65,7 @@ class StockTraining:
     def compile(self) -> Callable[..., list[Tensor]]:
         """The step, compiled for the backend in use."""
         if keras.backend.backend() != "jax":
-            return compiled(self.step)
+            return with_grappler(compiled(self.step))
         import jax
 
         step = jax.jit(self._stateless_step, donate_argnums=0)
