@@ -21,11 +21,6 @@ _TASKS_FOR_EACH, _LARGEST_TASK = 8, 32
 _job: tuple[Callable[[Any], Any], Sequence[Any]]  # In a forked process: the work, and its items.
 
 
-def usable_cores() -> int:
-    """Those that this process may run on, which under a scheduler are fewer than the machine has."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 def can_fork() -> bool:
     """The system libraries of macOS do not survive a fork, and a worker of `multiprocessing.Pool` may start nothing."""
     return sys.platform == "linux" and not multiprocessing.current_process().daemon

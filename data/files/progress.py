@@ -13,6 +13,7 @@ from typing import TypeVar
 from tqdm import tqdm
 
 from foreframe.data.files import forks
+from foreframe.utils.cores import usable_cores
 
 SILENT_SECONDS = 2.0
 _TERMINAL_SECONDS, _LOG_SECONDS = 0.5, 15.0  # Between two reports.
@@ -72,7 +73,7 @@ def in_parallel(work: Callable[[Item], Result], files: Sequence[Item], *, fork_s
 
     Many files are read in processes if the work is `fork_safe`, as `forks.mapped` defines it, and else in threads.
     """
-    count = min(forks.usable_cores(), _MAX_THREADS)
+    count = min(usable_cores(), _MAX_THREADS)
     forked = fork_safe and count > 1 and len(files) >= _FEWEST_TO_FORK and forks.can_fork()
     with reporting("Reading") as progress:
         bar, results = progress.bar, []

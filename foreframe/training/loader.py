@@ -5,9 +5,9 @@ from typing import Any
 
 from foreframe.data.clips.batches import read_ahead
 from foreframe.data.clips.source import Source
-from foreframe.data.files.forks import usable_cores
 from foreframe.runs.folder import Config
 from foreframe.utils.clip import Clip
+from foreframe.utils.cores import usable_cores
 
 _MOST_THREADS = 16
 _VALUES_AHEAD = 2**28  # In all the batches that wait: 1 GiB of float32.

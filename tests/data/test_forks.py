@@ -54,7 +54,7 @@ def test_videos_decoded_in_processes_are_those_decoded_in_threads(tmp_path, monk
 
     expected, mapped, calls = opened("threads"), forks.mapped, []
     monkeypatch.setattr(progress, "_FEWEST_TO_FORK", 2)
-    monkeypatch.setattr(forks, "usable_cores", lambda: 2)
+    monkeypatch.setattr(progress, "usable_cores", lambda: 2)
     monkeypatch.setattr(forks, "mapped", lambda *given, count: calls.append(1) or mapped(*given, count=count))
 
     assert opened("processes") == expected

@@ -14,6 +14,7 @@ from foreframe.models.backends.base import Backend, Tensors
 from foreframe.models.backends.tensorflow import arithmetic
 from foreframe.models.backends.tensorflow.replicas import Replicas, compiling_whole
 from foreframe.utils.clip import Tensor
+from foreframe.utils.cores import usable_cores
 from foreframe.utils.errors import UserError
 
 _HOST = "CPU:0"
@@ -36,10 +37,15 @@ class TensorFlow(Backend):
         tf.config.optimizer.set_experimental_options(
             {"arithmetic_optimization": False, "disable_meta_optimizer": not gpus}
         )
-        # A program that has used TensorFlow already has fixed its devices.
+        # A program that has used TensorFlow already has fixed its devices and threads.
         with contextlib.suppress(RuntimeError):
             for gpu in gpus:
                 tf.config.experimental.set_memory_growth(gpu, True)
+            # Independent operations already run side by side on every core. Dividing each small one among all
+            # of them as well costs more in waking threads than it gains.
+            threads = tf.config.threading
+            if not threads.get_intra_op_parallelism_threads() and "TF_NUM_INTRAOP_THREADS" not in os.environ:
+                threads.set_intra_op_parallelism_threads(max(1, usable_cores() // 2))
         if cpu_devices > 1:
             parts = [tf.config.LogicalDeviceConfiguration()] * cpu_devices
             try:
