@@ -29,7 +29,7 @@ def advected(picture: np.ndarray, random: np.random.Generator, size: framing.Siz
 def swayed(frames: np.ndarray, random: np.random.Generator) -> np.ndarray:
     """uint8 [T,H,W,3] in which some regions move to and fro, each by itself."""
     length, height, width, _ = frames.shape
-    knots = random.integers(3, 8)
+    knots = int(random.integers(3, 8))
     courses = fidgeting(random, length, 2 * knots**2, memory=log_uniform(random, 1.5, 15))
     courses = (courses - courses.mean(axis=0)).reshape(length, knots, knots, 2)
     courses *= log_uniform(random, 0.05, 0.6) * (random.random((knots, knots, 1)) < random.uniform(0.3, 1))

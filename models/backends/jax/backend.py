@@ -34,7 +34,7 @@ class Jax(Backend):
         return ", ".join(accelerators) or "CPU"
 
     def keep_kernels(self, folder: Path) -> None:
-        if jax.config.jax_compilation_cache_dir is None:
+        if jax.config.values["jax_compilation_cache_dir"] is None:
             jax.config.update("jax_compilation_cache_dir", str(folder))
             jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
             jax.config.update("jax_persistent_cache_enable_xla_caches", "none")  # Their path would enter each key.
