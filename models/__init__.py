@@ -4,6 +4,12 @@ builds a plain Keras model.
 The tables hold names, not classes, so that flags can be checked without importing Keras.
 """
 
+BASELINES = {
+    "convlstm": "foreframe.models.baselines.recurrent:convlstm",
+    "predrnn": "foreframe.models.baselines.recurrent:predrnn",
+    "gsta": "foreframe.models.baselines.gsta:gsta",
+}
+
 GENERATORS = {
     "latent_flow": "foreframe.models.generators.latent_flow:LatentFlow",
     "tracks": "foreframe.models.generators.tracks.generator:Tracks",
@@ -17,9 +23,7 @@ GENERATORS = {
     "stable_lstm": "foreframe.models.generators.stable_lstm:StableLSTM",
     "series_lstm": "foreframe.models.generators.series_lstm:SeriesLSTM",
     "graph": "foreframe.models.generators.graph:Graph",
-    "convlstm": "foreframe.models.baselines.recurrent:convlstm",
-    "predrnn": "foreframe.models.baselines.recurrent:predrnn",
-    "gsta": "foreframe.models.baselines.gsta:gsta",
+    **BASELINES,
 }
 
 CRITICS = {

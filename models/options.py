@@ -5,7 +5,7 @@ import math
 import re
 from typing import NamedTuple
 
-from foreframe.models import CRITICS, GENERATORS, OBJECTIVES, stored_models
+from foreframe.models import BASELINES, CRITICS, GENERATORS, OBJECTIVES, stored_models
 from foreframe.utils.errors import UserError
 from foreframe.utils.options import Options, option
 
@@ -36,8 +36,7 @@ class ModelOptions(Options):
     """Networks"""
 
     model: str = option("latent_flow", f"The generator: {', '.join(GENERATORS)}, or your own as {_OWN_MODEL}.")
-    # Layer normalisation over a single channel would make the generator a constant.
-    g_filter_size: int = option(8, "Generator width: channel counts are multiples of it.", low=2, high=128)
+    g_filter_size: int = option(8, "Generator width: channel counts are multiples of it.", low=1, high=128)
     z_channels: int = option(8, "Channels of the noise that each frame is drawn with.", low=1, high=1024)
     objects: int = option(2, "How many objects to follow.", low=1, high=16, needs={"model": ["sprites"]})
     radius: float | None = option(
@@ -69,6 +68,9 @@ class ModelOptions(Options):
         own = re.fullmatch(IMPORT_PATH, self.model) or stored_models.is_stored(self.model)
         if self.model not in GENERATORS and not own:
             raise UserError(f"--model must be one of {', '.join(GENERATORS)}, or {_OWN_MODEL}, got {self.model!r}.")
+        # Layer normalisation over a single channel would make the others a constant.
+        if self.g_filter_size < 2 and self.model not in BASELINES:
+            raise UserError(f"--g_filter_size must be at least 2, except for {', '.join(BASELINES)}.")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
