@@ -40,7 +40,7 @@ def best_width(samples: Path, model: str) -> int:
     least, widths = float("inf"), itertools.count(1)
     while True:
         run = trained(samples, "moving_mnist", model, width := next(widths))
-        error = run.evaluate(split="validation", clips=200, samples=1)["model"]["sample_mean"]["mse"]["value"]
+        error = run.evaluate(split="validation", max_clips=200, samples=1)["model"]["sample_mean"]["mse"]["value"]
         print(f"{model} at width {width}: {run.step} steps, validation MSE {error:.1f}", flush=True)
         if error >= least:
             return width - 1

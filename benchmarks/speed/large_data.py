@@ -1,6 +1,6 @@
-"""Runs the training command on very many files, and on very large ones.
+"""Trains on very many files and on very large ones, and scores an hour of video.
 
-    python -m benchmarks.speed.large_data [videos] [netcdf]
+    python -m benchmarks.speed.large_data [videos] [netcdf] [hour]
 
 It writes its own files, 10 GB of them for `netcdf`, into the temporary folder.
 """
@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import av
@@ -21,11 +22,16 @@ from benchmarks.targets import against, finish
 
 _VIDEOS, _DIFFERENT = 20_000, 200
 _FILES, _TIMES, _SIDE = 10, 250, 1000  # 10 GB of float32.
+_FPS = 25
 
 
 def _train(folder: Path, *flags: str) -> tuple[float, float]:
+    return _run(f"--data={folder / 'data'}", f"--cache_dir={folder / 'cache'}", f"--run={folder / 'run'}", *flags)
+
+
+def _run(*arguments: str) -> tuple[float, float]:
     """The seconds until the line that names the model, after which the first step begins, and the peak memory in GB."""
-    command = [*MAIN, f"--data={folder / 'data'}", f"--cache_dir={folder / 'cache'}", f"--run={folder / 'run'}", *flags]
+    command = [*MAIN, *arguments]
     began, ready = time.monotonic(), np.nan
     with subprocess.Popen(
         command, stdout=subprocess.PIPE, text=True, env=os.environ | {"PYTHONUNBUFFERED": "1"}
@@ -35,15 +41,16 @@ def _train(folder: Path, *flags: str) -> tuple[float, float]:
                 ready = time.monotonic() - began
         _, status, usage = os.wait4(job.pid, 0)
     if status:
-        sys.exit(f"Training failed: {' '.join(command)}")
+        sys.exit(f"Failed: {' '.join(command)}")
     return ready, usage.ru_maxrss * 1024 / 1e9
 
 
-def _encode(path: Path, frames: np.ndarray) -> None:
+def _encode(path: Path, frames: Iterable[np.ndarray]) -> None:
     with av.open(str(path), "w") as container:
-        stream = container.add_stream("libx264", 25, width=frames.shape[2], height=frames.shape[1], pix_fmt="yuv420p")
-        for frame in [*(av.VideoFrame.from_ndarray(one, "rgb24") for one in frames), None]:
-            container.mux(stream.encode(frame))
+        stream = container.add_stream("libx264", _FPS, width=64, height=64, pix_fmt="yuv420p")
+        for frame in frames:
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, "rgb24")))
+        container.mux(stream.encode(None))
 
 
 def _drifting(count: int, seed: int) -> np.ndarray:
@@ -80,7 +87,28 @@ def netcdf(folder: Path) -> None:
     against("10 GB of NetCDF: peak memory of training, GB", _train(folder, "--steps=200")[1], at_most=2)
 
 
-CASES = {"videos": videos, "netcdf": netcdf}
+def _watched(count: int) -> Iterator[np.ndarray]:
+    """A square that wanders over a still scene."""
+    scene = _drifting(1, 0)[0]
+    for number in range(count):
+        top, left = (round(24 + 24 * np.sin(number / period)) for period in (17, 29))
+        frame = scene.copy()
+        frame[top : top + 16, left : left + 16] = 255
+        yield frame
+
+
+def hour(folder: Path) -> None:
+    """The pretrained model scores a clip every four seconds of one film, and draws the most surprising ones."""
+    peaks = []
+    for minutes in (6, 60):
+        _encode(film := folder / f"{minutes}.mp4", _watched(60 * _FPS * minutes))
+        flags = f"--data={film}", f"--cache_dir={folder / 'cache'}", f"--output={film.with_suffix('.csv')}"
+        peaks.append(_run("evaluate", "--run=pretrained", f"--every={4 * _FPS}", "--samples=1", *flags)[1])
+        print(f"{minutes} minutes of video: a peak of {peaks[-1]:.2f} GB", flush=True)
+    against("Peak memory for an hour of video over that for six minutes", peaks[1] / peaks[0], at_most=1.1)
+
+
+CASES = {"videos": videos, "netcdf": netcdf, "hour": hour}
 
 if __name__ == "__main__":
     if not set(sys.argv[1:]) <= CASES.keys():
