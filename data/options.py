@@ -41,6 +41,12 @@ class DataOptions(Options):
     )
     flip: bool = option(False, "Mirror half of the training clips, left to right.")
     random_crop: float = option(1.0, "Zoom training clips, keeping at least this part of a side.", above=0, high=1)
+    rehearsal: float = option(
+        0.0,
+        "The share of training clips that are recoloured or generated anew. Fine-tuning sets it by the data's size.",
+        low=0,
+        high=1,
+    )
     pad_short: bool = option(False, "Pad and mask short sequences at the start instead of skipping them.")
     resplit: bool = option(False, "Ignore the data's own splits and divide it anew.", jobs=_SCORING)
     held_out: float = option(

@@ -18,6 +18,7 @@ from foreframe.data.files.inventory import Inventory
 from foreframe.data.files.progress import reporting
 from foreframe.data.files.survey import reader, recognise
 from foreframe.data.files.unread import unread_files
+from foreframe.data.mixture import rehearsal
 from foreframe.data.options import MAX_SIDE, DataOptions
 from foreframe.data.sequences import Sequences
 from foreframe.data.splits.division import Division, divide
@@ -259,7 +260,16 @@ class Source(Sequences):
 
     def training_clips(self, positions: Sequence[int], *, seed: int) -> Clip:
         """The clips at these positions of the endless shuffled order, augmented, in the data's units."""
-        return self._batch(self._training_excerpt(position, seed) for position in positions)
+        return self._batch(self._rehearsed(self._training_excerpt(one, seed), one, seed) for one in positions)
+
+    def _rehearsed(self, excerpt: Excerpt, position: int, seed: int) -> Excerpt:
+        if not self.options.rehearsal:
+            return excerpt
+        if not rehearsal.suits(self.layout):
+            raise UserError("--rehearsal is for grey or colour pictures without conditioning or gaps. Set it to 0.")
+        if (random := np.random.default_rng([seed, position, 3])).random() >= self.options.rehearsal:
+            return excerpt
+        return excerpt._replace(frames=rehearsal.rehearsed(excerpt.frames, random, context=self.layout.context))
 
     def _training_excerpt(self, position: int, seed: int) -> Excerpt:
         options = self.options

@@ -1,1 +1,1 @@
-"""Endless and varied clips to pre-train on, made from a folder of footage and from generated scenes."""
+"""Varied clips, made from footage and from generated scenes: to pre-train on, and to rehearse in fine-tuning."""

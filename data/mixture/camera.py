@@ -12,7 +12,7 @@ _MOVING_SHARE, _CANDIDATES = 0.3, 4
 def filmed(frames: np.ndarray, random: np.random.Generator, size: framing.Size, *, context: int) -> np.ndarray:
     """uint8 [T,H,W,3] -> [T,*size,3]. Only the `context` decides where it looks, lest the framing foretell motion."""
     length, *whole = frames.shape[:3]
-    rows = round(whole[0] * min(1.0, random.uniform(0.45, 1.25)))
+    rows = max(1, round(whole[0] * min(1.0, random.uniform(0.45, 1.25))))
     columns = min(whole[1], round(rows * size[1] / size[0] * max(1.0, random.uniform(0.5, 1.8))))
     windows = [framing.window(frames.shape[1:3], (rows, columns), tuple(random.random(2))) for _ in range(_CANDIDATES)]
     change = cv2.absdiff(frames[context - 1], frames[max(context - 3, 0)])

@@ -27,7 +27,7 @@ _LUMA = np.array([0.299, 0.587, 0.114], "float32")
 _MOST_PICTURE_VALUES, _MOST_OTHER_VALUES, _MOST_STORED = 2**31, 2**28, 2**24
 _BLOCK, _VALUES_AT_ONCE, _BYTES_DIGESTED = 8, 2**22, 2**16
 _CLIP_OPTIONS = {"context", "horizon", "stride", "flip", "random_crop", "pad_short", "resplit", "held_out", "cache_gb"}
-_CLIP_OPTIONS |= {"validation_from", "test_from"}
+_CLIP_OPTIONS |= {"validation_from", "test_from", "rehearsal"}
 IN_COLUMNS = ("series", "particles")
 
 

@@ -34,7 +34,7 @@ GENERAL = Preset(clips_follow_format=True, batch_follows_size=True)
 FINE_TUNING = replace(
     GENERAL,
     run=RunOptions(steps=1200, save_every=300),
-    loss=LossOptions(curriculum_steps=1),
+    loss=LossOptions(curriculum_steps=1, calm_weight=0.7),
     optimizer=OptimizerOptions(warmup=20, lr_decay_steps=1200),
 )
 

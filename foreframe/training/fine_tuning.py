@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 from foreframe.config import pretrained
 from foreframe.data.clips.source import Source
+from foreframe.data.mixture import rehearsal
+from foreframe.data.splits.division import is_generated
 from foreframe.runs.checkpoints import Checkpoints, named
 from foreframe.runs.folder import Config
 
@@ -30,6 +32,18 @@ def warnings(flags: Mapping[str, Any], source: Source) -> list[str]:
     if layout.bounded and layout.channels == 1 and source.native_channels == 3 and "channels" not in flags:
         found.append("Warning: colour is turned to grey, as the other run was trained. --channels=3 keeps it.")
     return found
+
+
+def rehearsal_share(flags: Mapping[str, Any], source: Source) -> float:
+    """The --rehearsal of a new run: the flag, or for the usual fine-tuning of the pretrained weights, by the data."""
+    if "rehearsal" in flags:
+        return float(flags["rehearsal"])
+    if not rehearsal.suits(source.layout):
+        return 0.0  # Another run's share is not passed on to clips that have gained actions or text.
+    if "preset" in flags or is_generated(source):
+        return source.options.rehearsal
+    from_pretrained = pretrained.starts_run(flags, source.layout.kind, source.options.dataset)
+    return rehearsal.usual_share(source.training.table) if from_pretrained else source.options.rehearsal
 
 
 def initialise(learner: "Learner", config: Config) -> None:

@@ -108,6 +108,7 @@ def _new_run(request: Request) -> tuple[Config, Source]:
     if source.division.refusal:
         raise UserError(source.division.refusal)
     layout = source.layout
+    source.options = source.options.override({"rehearsal": fine_tuning.rehearsal_share(flags, source)})
     settings = resolve(flags, layout, source.options, parent_settings(flags))
     clips = settings.run.batch_size * settings.loss.batches
     if (size := clips * settings.data.length * layout.height * layout.width * layout.channels) > MAX_VALUES:

@@ -16,6 +16,7 @@ from foreframe.config.resolve import resolve
 from foreframe.inference.contexts import Contexts
 from foreframe.inference.opening import open_run
 from foreframe.runs.shipping import ship
+from foreframe.training.fine_tuning import rehearsal_share
 from foreframe.utils.clip import Layout
 from tests.making import metrics, newest, noise, video
 
@@ -104,6 +105,26 @@ def test_which_runs_start_from_them(flags, kind, starts):
     assert (settings.run.init_from == "pretrained") == (settings.model.model == "tracks") == starts
 
 
+@pytest.mark.parametrize(
+    ("flags", "reading", "share"),
+    [
+        ({}, {}, 0.31),  # 16 videos are trained on.
+        ({"rehearsal": 0.0}, {}, 0),
+        ({"init_from": None}, {}, 0),
+        ({"init_from": "pretrained", "preset": "video"}, {}, 0),
+        ({"init_from": "pretrained"}, {"conditioning": "actions.npy"}, 0),
+        ({"init_from": "run"}, {"rehearsal": 0.2}, 0.2),
+        ({"init_from": "run"}, {"rehearsal": 0.2, "conditioning": "actions.npy"}, 0),
+    ],
+)
+def test_which_runs_rehearse(cli, flags, reading, share):
+    np.save("a.npy", noise(20, 5, 8, 8, 3, seed=0))
+    np.save("actions.npy", np.ones((20, 5, 2), "float32"))
+    source = foreframe.read("a.npy", context=3, horizon=2, **reading)
+
+    assert rehearsal_share({"data": "a.npy"} | flags, source) == share
+
+
 @pytest.mark.slow
 def test_a_film_is_continued_at_its_own_size_and_rate(cli):
     video(Path("clip.avi"), gliding(20).repeat(4, 1).repeat(4, 2))
@@ -126,6 +147,7 @@ def test_a_run_that_training_spoils_predicts_as_the_pretrained_weights_do(cli):
 
     assert "Starting from the pretrained weights" in out
     assert "Step 0 was better" in out
+    assert json.loads(Path("run/config.json").read_text())["rehearsal"] == 0.31
     assert json.loads(Path("run/evaluation.json").read_text())["step"] == 0
     assert [line["step"] for line in metrics(Path("run")) if "validation_crps" in line] == [0, 3]
     assert "already at step 3" in cli(*command).out

@@ -13,7 +13,7 @@ from scipy.ndimage import label
 import foreframe
 from foreframe.data.clips.batches import read_ahead
 from foreframe.data.clips.processes import in_processes
-from foreframe.data.mixture import bodies, camera, currents, figures
+from foreframe.data.mixture import bodies, camera, currents, figures, rehearsal
 from foreframe.data.mixture.footage import Footage
 from foreframe.utils.clip import Clip
 from foreframe.utils.scaling import Scaling
@@ -123,3 +123,39 @@ def test_a_figure_is_one_piece_and_most_move():
 
     assert np.mean([label(frames[0].any(axis=-1), np.ones((3, 3)))[1] == 1 for frames in scenes]) > 0.7
     assert (scenes[:, 0] != scenes[:, -1]).any((1, 2, 3)).mean() > 0.9
+
+
+def test_rehearsal_alters_its_share_of_the_training_clips_and_no_others(footage):
+    plain, source = (foreframe.read("footage", rehearsal=share, **footage) for share in (0, 0.4))
+
+    clips, before = (one.training_clips(range(200), seed=1).frames for one in (source, plain))
+
+    assert 0.3 < (clips != before).any((1, 2, 3, 4)).mean() < 0.5
+    assert 0.05 < (np.abs(clips[:, -1] - clips[:, 0]).max((1, 2, 3)) > 0.2).mean() < 0.25  # The footage is still.
+    np.testing.assert_array_equal(source.training_clips([77, 3], seed=1).frames, clips[[77, 3]])
+    np.testing.assert_array_equal(*(one.clips(one.windows("validation"), [0]).frames for one in (source, plain)))
+
+
+@pytest.mark.parametrize("shape", [(2, 1, 1, 1), (4, 3, 50, 3), (4, 50, 2, 1), (6, 18, 32, 3)])
+def test_a_rehearsed_clip_keeps_its_shape_and_the_range_of_a_dark_picture(shape):
+    for random in map(np.random.default_rng, range(60)):
+        frames = random.integers(1, 200, size=shape, dtype="uint16")
+
+        altered = rehearsal.rehearsed(frames, random, context=1)
+
+        assert (altered.shape, altered.dtype) == (shape, "float32")
+        assert 0 <= altered.min() <= altered.max() <= 200 / 65535
+    assert len(np.unique(altered)) > 1
+
+
+@pytest.mark.parametrize(("lengths", "share"), [([300], 0.65), ([100] * 10, 0.5), ([100] * 100, 0.05), ([50_000], 0.1)])
+def test_the_usual_rehearsal_falls_with_the_number_of_videos_and_with_their_length(lengths, share):
+    segments = np.zeros(len(lengths), [("record", int), ("start", int), ("stop", int)])
+    segments["record"], segments["stop"] = range(len(lengths)), lengths
+
+    assert rehearsal.usual_share(segments) == share
+
+
+def test_rehearsal_is_refused_for_what_is_no_plain_picture():
+    with pytest.raises(foreframe.UserError, match="--rehearsal is for grey or colour pictures"):
+        foreframe.read(dataset="ar1", rehearsal=0.5).training_clips([0], seed=0)
