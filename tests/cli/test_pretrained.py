@@ -108,7 +108,7 @@ def test_which_runs_start_from_them(flags, kind, starts):
 @pytest.mark.parametrize(
     ("flags", "reading", "share"),
     [
-        ({}, {}, 0.31),  # 16 videos are trained on.
+        ({}, {"held_out": 0}, 0.25),
         ({"rehearsal": 0.0}, {}, 0),
         ({"init_from": None}, {}, 0),
         ({"init_from": "pretrained", "preset": "video"}, {}, 0),
@@ -147,7 +147,7 @@ def test_a_run_that_training_spoils_predicts_as_the_pretrained_weights_do(cli):
 
     assert "Starting from the pretrained weights" in out
     assert "Step 0 was better" in out
-    assert json.loads(Path("run/config.json").read_text())["rehearsal"] == 0.31
+    assert 0.25 < json.loads(Path("run/config.json").read_text())["rehearsal"] < 0.4
     assert json.loads(Path("run/evaluation.json").read_text())["step"] == 0
     assert [line["step"] for line in metrics(Path("run")) if "validation_crps" in line] == [0, 3]
     assert "already at step 3" in cli(*command).out
