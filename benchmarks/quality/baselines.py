@@ -19,7 +19,7 @@ from foreframe.models import BASELINES
 
 _MINUTES = 20
 _SETS = {"moving_mnist": STUDIES["moving_mnist_long"], "kth": STUDIES["kth"]}
-_GENERAL = ("latent_flow", "tracks")
+_GENERAL = "latent_flow"
 _FED_TRUTH = 1200  # Steps of scheduled sampling at width 1, which is under half of the run. Wider ones get fewer steps.
 
 
@@ -51,14 +51,14 @@ def report(samples: Path, name: str, models: list[str]) -> None:
     """Trains those models, or all of them and then writes the table."""
     runs = [
         trained(samples, name, model, best_width(samples, model) if model in BASELINES else 8)
-        for model in models or [*_GENERAL, *BASELINES]
+        for model in models or [_GENERAL, *BASELINES]
     ]
     if not models:
-        tables = [runs[0].folder.parent / f"table.{suffix}" for suffix in ("md", "html")]
-        foreframe.compare(*(run.folder for run in runs), samples=8, output=tables)
+        page = runs[0].folder.parent / "table.html"
+        foreframe.compare(*(run.folder for run in runs), samples=8, max_clips=256, output=page, formats="tex,json")
 
 
 if __name__ == "__main__":
-    if len(sys.argv) < 3 or sys.argv[2] not in _SETS or set(sys.argv[3:]) - {*_GENERAL, *BASELINES}:
+    if len(sys.argv) < 3 or sys.argv[2] not in _SETS or set(sys.argv[3:]) - {_GENERAL, *BASELINES}:
         sys.exit(__doc__)
     report(Path(sys.argv[1]), sys.argv[2], sys.argv[3:])
