@@ -27,12 +27,13 @@ def trained(samples: Path, name: str, model: str, width: int) -> foreframe.Run:
     """All have the batch and the optimiser of `--preset=video`. The baselines train under the squared error."""
     study = _SETS[name]
     flags: dict[str, Any] = study.reading | study.training | {"model": model, "g_filter_size": width}
+    flags |= {"minutes": _MINUTES, "save_every": 500}
     if model in BASELINES:
         flags["objective"] = "mse"
     if model in ("convlstm", "predrnn"):
         flags["sampling_steps"] = _FED_TRUTH // width
     folder = code_folder("baselines") / name / f"{model}-{width}"
-    return foreframe.train(samples / study.data, run=folder, **flags | {"minutes": _MINUTES, "save_every": 500})
+    return foreframe.train(samples / study.data, run=folder, **flags)
 
 
 def best_width(samples: Path, model: str) -> int:
