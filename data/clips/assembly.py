@@ -81,9 +81,7 @@ def zoom_and_flip(excerpt: Excerpt, layout: Layout, options: DataOptions, random
     """Applies --random_crop and --flip to frames that already have the layout's size."""
     size = layout.height, layout.width
     if options.random_crop < 1:
-        kept, corner = random.uniform(options.random_crop, 1), (random.random(), random.random())
-        inner = max(1, round(kept * size[0])), max(1, round(kept * size[1]))
-        excerpt = _spatial(excerpt, lambda x: framing.resize(framing.crop(x, inner, corner), size))
+        excerpt = _spatial(excerpt, framing.random_zoom(size, options.random_crop, random))
     if options.flip and random.random() < 0.5:
         excerpt = _spatial(excerpt, lambda x: x[:, :, ::-1])
         if layout.kind == "flow":

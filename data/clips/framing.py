@@ -1,7 +1,7 @@
 """Resizes, crops and converts frames [T,H,W,C] to the size and channels of a clip."""
 
 import collections
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import cv2
@@ -91,6 +91,13 @@ def window(whole: Size, size: Size, place: tuple[float, float]) -> Window:
     """Rows and columns of `size`; `place` runs from 0 (top, left) up to 1 (bottom, right)."""
     top, left = (int(at * (have - want + 1)) for at, have, want in zip(place, whole, size, strict=True))
     return slice(top, top + size[0]), slice(left, left + size[1])
+
+
+def random_zoom(size: Size, smallest: float, random: np.random.Generator) -> Callable[[np.ndarray], np.ndarray]:
+    """Draws one zoom for frames [T,H,W,C] of `size`, which keeps at least the part `smallest` of each side."""
+    part, corner = random.uniform(smallest, 1), (random.random(), random.random())
+    inner = max(1, round(part * size[0])), max(1, round(part * size[1]))
+    return lambda frames: resize(crop(frames, inner, corner), size)
 
 
 def fit(frames: np.ndarray, size: Size, mode: str, pixel_aspect: float = 1.0) -> np.ndarray:

@@ -39,8 +39,6 @@ def rehearsed(frames: np.ndarray, random: np.random.Generator, *, context: int) 
         sways = random.random() < _SWAYING
         frames = currents.swayed(frames, random) if sways else bodies.laid_over(frames, still, random)
     else:
-        kept, corner = random.uniform(_SMALLEST_ZOOM, 1), (random.random(), random.random())
-        inner = max(1, round(kept * size[0])), max(1, round(kept * size[1]))
-        frames = framing.resize(framing.crop(frames, inner, corner), size)
+        frames = framing.random_zoom(size, _SMALLEST_ZOOM, random)(frames)
     frames = framing.with_channels(looks.varied(np.ascontiguousarray(frames), random), channels, name="A clip")
     return np.float32(white) * framing.to_float(frames)

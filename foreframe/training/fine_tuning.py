@@ -40,10 +40,10 @@ def rehearsal_share(flags: Mapping[str, Any], source: Source) -> float:
         return float(flags["rehearsal"])
     if not rehearsal.suits(source.layout):
         return 0.0  # Another run's share is not passed on to clips that have gained actions or text.
-    if "preset" in flags or is_generated(source):
-        return source.options.rehearsal
     from_pretrained = pretrained.starts_run(flags, source.layout.kind, source.options.dataset)
-    return rehearsal.usual_share(source.training.table) if from_pretrained else source.options.rehearsal
+    if from_pretrained and "preset" not in flags and not is_generated(source):
+        return rehearsal.usual_share(source.training.table)
+    return source.options.rehearsal
 
 
 def initialise(learner: "Learner", config: Config) -> None:
