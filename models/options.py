@@ -97,6 +97,12 @@ class LossOptions(Options):
         high=1,
         needs=_PATCH_ENERGY,
     )
+    track_weight: float = option(
+        3.0,
+        "Weight of the loss of the sampled motion against points that are tracked through the true future.",
+        low=0,
+        needs=_PATCH_ENERGY | {"model": ["tracks"]},
+    )
     energy_samples: int = option(2, "Futures drawn for each context.", low=2, high=16, needs={"objective": ["energy"]})
     input_noise: float = option(
         0.03,

@@ -6,7 +6,8 @@ import numpy as np
 from foreframe.data.clips import framing
 from foreframe.data.mixture.paths import fidgeting, log_uniform, swinging, wandering
 
-_MOVING_SHARE, _CANDIDATES = 0.3, 4
+_MOUNTS = {"fixed": 0.62, "vibrating": 0.1, "free": 0.28}
+_CANDIDATES = 4
 
 
 def filmed(frames: np.ndarray, random: np.random.Generator, size: framing.Size, *, context: int) -> np.ndarray:
@@ -17,18 +18,12 @@ def filmed(frames: np.ndarray, random: np.random.Generator, size: framing.Size, 
     windows = [framing.window(frames.shape[1:3], (rows, columns), tuple(random.random(2))) for _ in range(_CANDIDATES)]
     change = cv2.absdiff(frames[context - 1], frames[max(context - 3, 0)])
     window = max(windows, key=lambda one: sum(cv2.sumElems(change[one])))
-    if random.random() > _MOVING_SHARE:
+    mount = random.choice(list(_MOUNTS), p=list(_MOUNTS.values()))
+    if mount == "fixed":
         return framing.resize(frames[:, *window], size).copy()
 
-    pixel, half = rows / size[0], complex(columns - 1, rows - 1) / 2
-    pan = pixel * log_uniform(random, 0.03, 2.5) * wandering(random, length, 2, memory=log_uniform(random, 4, 100))
-    pan *= random.random() < 0.7
-    shake = fidgeting(random, length, 2, memory=log_uniform(random, 1, 10))
-    pan += pixel * log_uniform(random, 0.02, 0.8) * (random.random() < 0.6) * shake
-    sway = swinging(random, length, 2, period=log_uniform(random, 3, 30))
-    pan += pixel * log_uniform(random, 0.03, 1) * (random.random() < 0.25) * sway
-    rates = log_uniform(random, 5e-4, 0.02) * (random.random(2) < (0.4, 0.15))
-    zoom_and_roll = rates * wandering(random, length, 2, memory=log_uniform(random, 5, 100))
+    pan, zoom_and_roll = (_vibration if mount == "vibrating" else _free_motion)(random, length)
+    pan, half = pan * rows / size[0], complex(columns - 1, rows - 1) / 2
     # As complex numbers, a pixel z of the result is read at turn * z + shift.
     turns = np.exp((zoom_and_roll - zoom_and_roll[context - 1]) @ [1, 1j])
     shifts = complex(window[1].start, window[0].start) + half + (pan - pan[context - 1]) @ [1, 1j] - turns * half
@@ -38,6 +33,25 @@ def filmed(frames: np.ndarray, random: np.random.Generator, size: framing.Size, 
         for frame, turn, shift in zip(frames, turns, shifts, strict=True)
     ]
     return framing.resize(np.stack(moved), size)
+
+
+def _free_motion(random: np.random.Generator, length: int) -> tuple[np.ndarray, np.ndarray]:
+    """The pan in the clip's pixels, and the logarithm of the zoom beside the roll: [T,2] each."""
+    pan = log_uniform(random, 0.03, 2.5) * wandering(random, length, 2, memory=log_uniform(random, 4, 100))
+    pan *= random.random() < 0.7
+    shake = fidgeting(random, length, 2, memory=log_uniform(random, 1, 10))
+    pan += log_uniform(random, 0.02, 0.8) * (random.random() < 0.6) * shake
+    sway = swinging(random, length, 2, period=log_uniform(random, 3, 30))
+    pan += log_uniform(random, 0.03, 1) * (random.random() < 0.25) * sway
+    rates = log_uniform(random, 5e-4, 0.02) * (random.random(2) < (0.4, 0.15))
+    return pan, rates * wandering(random, length, 2, memory=log_uniform(random, 5, 100))
+
+
+def _vibration(random: np.random.Generator, length: int) -> tuple[np.ndarray, np.ndarray]:
+    """The same on a machine or a pole, where the picture trembles and goes nowhere."""
+    memory = log_uniform(random, 0.3, 2)
+    pan = log_uniform(random, 0.02, 0.4) * random.uniform(0.3, 1, 2) * fidgeting(random, length, 2, memory=memory)
+    return pan / memory, np.zeros_like(pan)
 
 
 def affine(turn: complex, shift: complex) -> np.ndarray:

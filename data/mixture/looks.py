@@ -12,6 +12,8 @@ def varied(frames: np.ndarray, random: np.random.Generator) -> np.ndarray:
         frames = cv2.flip(frames.reshape(-1, *frames.shape[2:]), 1).reshape(frames.shape)
     if random.random() < 0.2:
         frames = np.rot90(frames, int(random.integers(1, 4)) if frames.shape[1] == frames.shape[2] else 2, (1, 2))
+    if random.random() < 0.3:
+        frames = _refocused(frames, random)
     shape = frames.shape
     rows = np.ascontiguousarray(frames).reshape(-1, *shape[2:])
     if random.random() < 0.5:
@@ -37,6 +39,17 @@ def varied(frames: np.ndarray, random: np.random.Generator) -> np.ndarray:
         noise = np.rint(log_uniform(random, 0.4, 4) * _noise(random, *shape[:3])).astype("int16")
         rows = cv2.add(rows, cv2.merge([noise.reshape(rows.shape[:2])] * rows.shape[2]), dtype=cv2.CV_8U)
     return (rows if rows.shape[2:] == (3,) else cv2.cvtColor(rows, cv2.COLOR_GRAY2RGB)).reshape(shape).copy()
+
+
+def _refocused(frames: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """Softer, or sharpened as by a camcorder, which leaves a halo around each outline."""
+    sigma, gain = random.uniform(0.6, 1.2), random.uniform(-1, 1.5)
+    return np.stack(
+        [
+            cv2.addWeighted(frame, 1 + gain, cv2.GaussianBlur(frame, (5, 5), sigma), -gain, 0)
+            for frame in np.ascontiguousarray(frames)
+        ]
+    )
 
 
 def _noise(random: np.random.Generator, length: int, height: int, width: int) -> np.ndarray:

@@ -22,6 +22,8 @@ def ship(run: Path, folder: Path = FOLDER) -> None:
     if any(config.settings.flat()[name] != value for name, value in NETWORK.items()):
         raise UserError(f"{run} is not of the network that fine-tuning builds, {NETWORK}.")
     settings = config.settings.override(dict.fromkeys(["data", "dataset", "cache_dir", "init_from"]))
+    # The weights run on any machine, and half precision is slow where it is emulated.
+    settings = settings.override({"precision": "float32"})
     horizon = min(config.layout.horizon, _HORIZON)
     settings, layout = settings.override({"horizon": horizon}), dataclasses.replace(config.layout, horizon=horizon)
     dataclasses.replace(config, settings=settings, layout=layout, flags=[], grid={}, replans=[]).write(folder)

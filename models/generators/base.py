@@ -1,7 +1,7 @@
 """The base class of generators: the interface that `Rollout` calls."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,6 +18,8 @@ class Sampled(NamedTuple):
 
     frames: Tensor  # [B,L,H,W,C]
     penalty: Tensor = 0.0  # The generator's regularisation term, in the units of a pixel's error.
+    # If it knows where things go: the loss of two samples' motion, given their true future [B/2,horizon,H,W,C].
+    tracking_loss: Callable[[Tensor], Tensor] | None = None
 
 
 class Training(NamedTuple):

@@ -50,7 +50,12 @@ class PatchEnergy(Objective):
         value_scale = 2.0 if self.layout.bounded else 1.0
         weights = self._clip_weights(value_scale * clip.frames[:, :context]) if self.options.calm_weight else None
         energy = score(value_scale * samples, value_scale * truth, weights)
-        return Loss(_SCALE * (energy + value_scale * drawn.penalty), {"patch_energy": energy})
+        loss = _SCALE * (energy + value_scale * drawn.penalty)
+        # A gap would be tracked as a thing that stands still.
+        if not (self.options.track_weight and drawn.tracking_loss and clip.mask is None):
+            return Loss(loss, {"patch_energy": energy})
+        tracking = drawn.tracking_loss(clip.frames[:, context:])
+        return Loss(loss + self.options.track_weight * tracking, {"patch_energy": energy, "tracking": tracking})
 
     def _clip_weights(self, context: Tensor) -> Tensor:
         """[B]. The scores stay proper, since the weights depend on the context alone."""

@@ -159,7 +159,10 @@ def test_a_run_that_training_spoils_predicts_as_the_pretrained_weights_do(cli):
     first, second = (one["model"] for one in json.loads(Path("both.json").read_text())["runs"].values())
     assert first["ensemble"]["crps"]["value"] == pytest.approx(second["ensemble"]["crps"]["value"])
 
+    config = Path("run/config.json")
+    config.write_text(config.read_text().replace('"float32"', '"mixed_bfloat16"'))
     ship(Path("run"), Path("small"))
+    assert json.loads(Path("small/config.json").read_text())["precision"] == "float32"
     assert str(Path.cwd()) not in Path("small/config.json").read_text()
     with np.load("small/checkpoints/best.npz") as small, np.load(newest(Path("run"))) as whole:
         for name in (name for name in whole if name.startswith("generator/")):

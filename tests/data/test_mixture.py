@@ -159,3 +159,13 @@ def test_the_usual_rehearsal_falls_with_the_number_of_videos_and_with_their_leng
 def test_rehearsal_is_refused_for_what_is_no_plain_picture():
     with pytest.raises(foreframe.UserError, match="--rehearsal is for grey or colour pictures"):
         foreframe.read(dataset="ar1", rehearsal=0.5).training_clips([0], seed=0)
+
+
+def test_a_vibrating_camera_goes_nowhere_and_a_free_one_does():
+    def spread_by_frame(motion):
+        return np.std([motion(np.random.default_rng(seed), 24)[0] for seed in range(100)], axis=(0, 2))
+
+    vibrating, free = spread_by_frame(camera._vibration), spread_by_frame(camera._free_motion)
+
+    assert 0.02 < vibrating[23] < 1.3 * vibrating[4]
+    assert free[23] > 2 * free[4]

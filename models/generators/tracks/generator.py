@@ -9,10 +9,10 @@ from keras import ops
 from foreframe.models import backends
 from foreframe.models.generators.base import Sampled, at_leads
 from foreframe.models.generators.calibrated import CalibratedGenerator, correlated_noise
-from foreframe.models.generators.tracks import CELL, FINE, NOISE_STRIDE, grain
+from foreframe.models.generators.tracks import CELL, FINE, NOISE_STRIDE, grain, supervision
 from foreframe.models.generators.tracks.dynamics import Cells, Dynamics
 from foreframe.models.generators.tracks.encoder import Encoded, Encoder
-from foreframe.models.generators.tracks.renderer import Poses, Renderer
+from foreframe.models.generators.tracks.renderer import Poses, Rendered, Renderer, shifts
 from foreframe.models.layers import cut, spread
 from foreframe.models.layers.action_conditioning import ActionConditioning
 from foreframe.models.layers.resampling import pool, upsample
@@ -90,7 +90,8 @@ class Tracks(CalibratedGenerator):
         """A frame for each entry of the noise [B,T,...]: [B,T,H,W,C], and the state after the last."""
         context, conditioning = _split(features)
         state, cells, shared = self._advance(context, state, noise, conditioning)
-        frames = self._render(context, cells, shared, conditioning[-1:] if self.layout.maps else []).frames
+        drawn = self._render(context, cells, shared, conditioning[-1:] if self.layout.maps else [])
+        frames = self._sampled(context, drawn).frames
         return (ops.clip(frames, 0, 1) if self.layout.bounded else frames), state
 
     def decode_at(self, features: list[Tensor], noise: Tensor, leads: Tensor) -> Sampled:
@@ -98,7 +99,17 @@ class Tracks(CalibratedGenerator):
         context, conditioning = _split(features)
         _, cells, shared = self._advance(context, None, noise, conditioning)
         maps = [at_leads(conditioning[-1], leads)] if self.layout.maps else []
-        return self._render(context, at_leads(cells, leads), at_leads(shared, leads), maps)
+        drawn = self._render(context, at_leads(cells, leads), at_leads(shared, leads), maps)
+
+        def tracking_loss(future: Tensor) -> Tensor:
+            rows, depth = future.shape[0], context.encoded.hidden.shape[-1]
+            future = pad_to_multiple(self.centred(future), NOISE_STRIDE)
+            future = (future - context.mean[:rows]) / context.deviation[:rows]
+            moved = shifts(context.encoded, *ops.split(cells[..., depth:], [2, 3], axis=-1))
+            once = Encoded(*(part[:rows] for part in context.encoded))
+            return supervision.loss(once, future, moved, drawn, leads[:rows])
+
+        return self._sampled(context, drawn)._replace(tracking_loss=tracking_loss)
 
     def _advance(
         self, context: Context, state: tuple[Driver, Cells] | None, noise: Tensor, conditioning: list[Tensor]
@@ -152,8 +163,7 @@ class Tracks(CalibratedGenerator):
         for_renderer = ops.concatenate([for_grain, spread(for_renderer, for_grain)], axis=-1)
         return driver, [drive, self.modulate(ops.silu(shared + from_actions)), hand], for_renderer
 
-    def _render(self, context: Context, cells: Tensor, shared: Tensor, maps: list[Tensor]) -> Sampled:
-        """Frames [B,L,H,W,C] in the data's range, not yet clipped."""
+    def _render(self, context: Context, cells: Tensor, shared: Tensor, maps: list[Tensor]) -> Rendered:
         depth = context.encoded.hidden.shape[-1]
         hidden, position, angle, scroll = ops.split(cells, [depth, depth + 2, depth + 3], axis=-1)
         noise, shared = ops.stop_gradient(shared[..., : grain.CHANNELS]), shared[:, :, :1, :1, grain.CHANNELS :]
@@ -161,7 +171,10 @@ class Tracks(CalibratedGenerator):
         fine_size = tuple(side * CELL // FINE for side in cells.shape[2:4])
         actions = self.plan.decode(shared[..., 1:], fine_size) if self.layout.vectors else None
         maps = [pad_to_multiple(part, NOISE_STRIDE) for part in maps]
-        drawn = self.renderer.render(context.encoded, poses, maps, actions)
+        return self.renderer.render(context.encoded, poses, maps, actions)
+
+    def _sampled(self, context: Context, drawn: Rendered) -> Sampled:
+        """Frames [B,L,H,W,C] in the data's range, not yet clipped."""
         frames = cut(drawn.frames * context.deviation + context.mean, *context.last.shape[2:4])
         penalty = (
             _INVENTED_PENALTY * drawn.invented + _REPAINTED_PENALTY * drawn.repainted + _STRAIN_PENALTY * drawn.strain

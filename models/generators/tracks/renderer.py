@@ -26,6 +26,7 @@ from foreframe.utils.clip import Tensor
 from foreframe.utils.masked import replicate_pad
 
 _CARRIED = 8  # Channels of the features that travel with the foreground.
+_SCROLL_BLUR = 1.5  # In cells.
 _FREQUENCIES = (np.pi * np.arange(1, 13) / 12).astype("float32")  # Of the time since a context frame, in radians.
 
 
@@ -41,9 +42,11 @@ class Poses(NamedTuple):
 
 
 class Rendered(NamedTuple):
-    """Standardised frames [B,L,H,W,C], and three means [B] that training keeps small."""
+    """Standardised frames [B,L,H,W,C], how their holes were filled, and three means [B] that training keeps small."""
 
     frames: Tensor
+    hole: Tensor  # [B,L,1,H,W]: where the foreground has left,
+    paint: Tensor  # [B,L,C,H,W]: and what is drawn there.
     invented: Tensor  # Colour that comes from no context frame.
     repainted: Tensor  # The change to the moved frame, from any source.
     strain: Tensor  # The foreground's departure from rigid motion.
@@ -80,9 +83,11 @@ class Renderer(keras.layers.Layer):
         logit, colour = ops.split(smooth + to_planes(actions[1]) if actions else smooth, [1], axis=2)
         colour = 2 * (colour + 0.3 * to_planes(depth_to_space(self.out_detail(fine), FINE)))
         weight = hole + (1 - hole) * ops.sigmoid(2 * logit - 3)
-        change = weight * (_recalled(context, background, self.out_query(fine), poses.age) + colour - moved)
+        paint = _recalled(context, background, self.out_query(fine), poses.age) + colour
+        change = weight * (paint - moved)
         invented, repainted = _clip_means(absolute(weight * colour)), _clip_means(absolute(change))
-        return Rendered(from_planes(moved + change + self.grain.draw(fine, poses.grain)), invented, repainted, strain)
+        frames = from_planes(moved + change + self.grain.draw(fine, poses.grain))
+        return Rendered(frames, hole, paint, invented, repainted, strain)
 
     def _motion(self, context: Encoded, poses: Poses, fine: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """At each fine position: the backward flow, the foreground's cover and its features. And the strain."""
@@ -104,6 +109,13 @@ class Renderer(keras.layers.Layer):
         total, arrived, shift, back = ops.split(sums + 0.3 * near + 0.02 * box_blur(near), [1, 2, 4], axis=-1)
         flow = (shift + points.rotate(back, home) - total * home) / (total + 1e-5)
         return flow, ops.tanh(ops.square(6 * arrived)), carried, _strain(target, turn, mass)
+
+
+def shifts(context: Encoded, position: Tensor, angle: Tensor, scroll: Tensor) -> tuple[Tensor, Tensor]:
+    """How far these poses move the foreground at each fine position, and the background at each cell."""
+    shift, turn = ops.split(_transforms(position, angle, context.shares), 2, axis=-1)
+    home = points.centres(shift, FINE)
+    return shift + points.rotate(turn, home) - home, blur(scroll, _SCROLL_BLUR)
 
 
 @fused
@@ -140,7 +152,7 @@ def _composite(context: Encoded, flow: Tensor, cover: Tensor, scroll: Tensor) ->
         mask = points.sample(context.mask_table, flow + (points.centres(flow, 1) - 0.5))
         return to_planes(warp(context.table, flow)), to_planes(mask)
 
-    back = -blur(scroll, 1.5)
+    back = -blur(scroll, _SCROLL_BLUR)
     (front, alpha), (behind, hole) = layer(upsample(flow, FINE)), layer(upsample(back, CELL))
     hidden = points.sample(context.ground, (upsample(back, CELL // FINE) + points.centres(flow, FINE)) / FINE - 0.5)
     background, alpha = behind + hole * (ops.stop_gradient(_enlarged(hidden)) - behind), alpha * _enlarged(cover)
