@@ -98,7 +98,7 @@ class LossOptions(Options):
         needs=_PATCH_ENERGY,
     )
     track_weight: float = option(
-        3.0,
+        1.0,
         "Weight of the loss of the sampled motion against points that are tracked through the true future.",
         low=0,
         needs=_PATCH_ENERGY | {"model": ["tracks"]},
