@@ -98,8 +98,8 @@ class LossOptions(Options):
         needs=_PATCH_ENERGY,
     )
     track_weight: float = option(
-        1.0,
-        "Weight of the loss of the sampled motion against points that are tracked through the true future.",
+        0.0,
+        "Weight of a loss against points that are tracked through the true future. Fine-tuning sets it to 1.",
         low=0,
         needs=_PATCH_ENERGY | {"model": ["tracks"]},
     )

@@ -26,11 +26,12 @@ _UNSEEN: dict[str, dict[str, Any]] = {
     "weizmann_strips": _CLIPS,
     **dict.fromkeys(_FILMS, _CLIPS),
 }
-_CRPS, _MOST_CRPS = "CRPS over that baseline's", {"robot": 0.62, "kth": 0.80}
+_CRPS, _OVER_FLOW = "CRPS over that baseline's", "CRPS over the flow ensemble's"
+_MOST_CRPS = {"robot": 0.62, "kth": 0.80}
 
 
 def _report(name: str, found: dict[str, float], most: float | None) -> None:
-    shown = ("Clips", _CRPS, "Spread/skill", "Sharpness", "MSE of a sample")
+    shown = ("Clips", _CRPS, _OVER_FLOW, "Spread/skill", "Sharpness", "MSE of a sample")
     print(f"{name}: {', '.join(f'{key} {found[key]:.3g}' for key in shown)}", flush=True)
     if most:
         against(f"{name}: CRPS", found[_CRPS], at_most=most)

@@ -31,6 +31,7 @@ def figures(run: foreframe.Run, split: str, **flags: Any) -> dict[str, float]:
         "CRPS": crps / last["mae_pixel"]["value"],
         "CRPS of the best ensemble baseline": best_baseline / last["mae_pixel"]["value"],
         "CRPS over that baseline's": crps / best_baseline,
+        "CRPS over the flow ensemble's": crps / baselines["flow_ensemble"]["crps"]["value"],
         "Spread/skill": model["ensemble"]["spread_skill"]["value"],
         "Sharpness": model["sample_mean"]["sharpness"]["by_lead"][-1],
         "MSE of a sample": model["sample_mean"]["mse"]["value"] / last["mse"]["value"],

@@ -34,7 +34,7 @@ GENERAL = Preset(clips_follow_format=True, batch_follows_size=True)
 FINE_TUNING = replace(
     GENERAL,
     run=RunOptions(steps=1200, save_every=300),
-    loss=LossOptions(curriculum_steps=1, calm_weight=0.7),
+    loss=LossOptions(curriculum_steps=1, calm_weight=0.7, track_weight=1.0),
     optimizer=OptimizerOptions(warmup=20, lr_decay_steps=1200),
 )
 
@@ -115,7 +115,7 @@ PRESETS = {
         run=RunOptions(steps=100_000, batch_size=8, save_every=1000),
         data=DataOptions(dataset="mixture", context=8, horizon=16),
         model=ModelOptions.pick(pretrained.NETWORK),
-        loss=LossOptions(curriculum_steps=600, lead_bias=1.6, calm_weight=0.7),
+        loss=LossOptions(curriculum_steps=600, lead_bias=1.6, calm_weight=0.7, track_weight=1.0),
         optimizer=OptimizerOptions(lr=2e-3, warmup=200, lr_decay_steps=100_000, weight_decay=0.05),
     ),
     "nowcast": Preset(
