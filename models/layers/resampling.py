@@ -32,14 +32,29 @@ def smooth_noise(noise: Tensor, sigma: float) -> Tensor:
     return _gaussian(noise, sigma, np.linalg.norm)
 
 
-def _gaussian(clips: Tensor, sigma: float, size: Callable[..., np.ndarray]) -> Tensor:
-    """A blur in which the weights of each result have a `size` of 1."""
+def gaussian_moments(clips: Tensor, sigma: float) -> Tensor:
+    """Gaussian means of the values times powers of their offset from each position: [B,T,h,w,C,3,3].
+
+    Entry [i,j] has the offset down to the power i, and the offset to the right to the power j. [0,0] is `blur`.
+    """
 
     def matrix(length: int) -> np.ndarray:
-        weights = np.exp(-0.5 * np.square((np.arange(length)[:, None] - np.arange(length)) / sigma))
-        return (np.where(weights > 1e-6, weights, 0) / size(weights, axis=0)).astype("float32")
+        offsets = np.arange(length, dtype="float32")[:, None] - np.arange(length, dtype="float32")
+        return np.hstack([_gaussian_matrix(length, sigma, np.sum) * offsets**power for power in range(3)])
 
-    return from_planes(_separable(to_planes(clips), matrix))
+    frames, height, width, channels = clips.shape[1:]
+    moments = ops.reshape(_separable(to_planes(clips), matrix), (-1, frames, channels, 3, height, 3, width))
+    return ops.transpose(moments, (0, 1, 4, 6, 2, 3, 5))
+
+
+def _gaussian(clips: Tensor, sigma: float, size: Callable[..., np.ndarray]) -> Tensor:
+    return from_planes(_separable(to_planes(clips), lambda length: _gaussian_matrix(length, sigma, size)))
+
+
+def _gaussian_matrix(length: int, sigma: float, size: Callable[..., np.ndarray]) -> np.ndarray:
+    """A blur of a line, in which the weights of each result have a `size` of 1."""
+    weights = np.exp(-0.5 * np.square((np.arange(length)[:, None] - np.arange(length)) / sigma))
+    return (np.where(weights > 1e-6, weights, 0) / size(weights, axis=0)).astype("float32")
 
 
 def upsample(clips: Tensor, factor: int) -> Tensor:

@@ -47,7 +47,7 @@ def filmed(places):
 
 def followed(future, layer):
     layer = tf.constant(layer[None, None, ..., None], "float32")
-    return follow(filmed([(0, 0)]), future, layer, tf.zeros((1, 1, SIDE // FINE, SIDE // FINE, 2)), reach=0.8)
+    return follow(filmed([(0, 0)]), future, layer, tf.zeros((1, 1, SIDE // FINE, SIDE // FINE, 2)), reach=1.0)
 
 
 def test_a_thing_is_followed_as_it_speeds_up_and_turns_back_and_the_background_stays():
@@ -59,6 +59,24 @@ def test_a_thing_is_followed_as_it_speeds_up_and_turns_back_and_the_background_s
     assert np.abs(front.shift[ON_SQUARE] - np.array(places)[:, None, None]).mean() < 0.5
     assert np.min(front.trust[ON_SQUARE]) > 0.5
     np.testing.assert_allclose(behind.shift[0, :, 12:], 0, atol=0.1)
+
+
+@pytest.mark.parametrize("spin", [-0.15, 0.08])
+def test_a_turning_thing_is_followed_also_past_a_right_angle(spin):
+    centre, angles = (START + SIZE / 2 - 0.5) * (1 + 1j), spin * np.arange(1, 15)
+    pixels, fine = (np.tensordot([1, 1j], np.indices((side, side)), 1) for side in (SIDE, SIDE // FINE))
+
+    def turned(angle):
+        sources = centre + (pixels - centre) * np.exp(-1j * angle)
+        inside, front = (ndimage.map_coordinates(x, [sources.real, sources.imag]) for x in (square(), texture(1)))
+        return texture(0) + inside * (front - texture(0))
+
+    found = followed(tf.constant(np.stack([turned(angle) for angle in angles])[None, ..., None], "float32"), square())
+
+    true = (FINE * fine + (FINE - 1) / 2 * (1 + 1j) - centre) * (np.exp(1j * angles) - 1)[:, None, None]
+    on_square = (slice(None), *[slice(START // FINE, (START + SIZE) // FINE)] * 2)
+    errors = np.abs(found.shift.numpy()[0] @ [1, 1j] - true)[on_square] / np.abs(true[on_square])
+    assert np.median(errors) < 0.2  # A corner can be lost. Windows that only shift miss by most of the way.
 
 
 def test_a_point_that_was_hidden_is_never_trusted_again():
@@ -74,7 +92,7 @@ def test_a_point_that_was_hidden_is_never_trusted_again():
 def test_nothing_is_trusted_in_a_plain_picture():
     ones = tf.ones((1, 1, 16, 16, 1))
 
-    found = follow(ones, tf.ones((1, 3, 16, 16, 1)), ones, tf.zeros((1, 1, 4, 4, 2)), reach=0.8)
+    found = follow(ones, tf.ones((1, 3, 16, 16, 1)), ones, tf.zeros((1, 1, 4, 4, 2)), reach=1.0)
 
     np.testing.assert_array_equal(found.trust, 0)
     np.testing.assert_allclose(found.shift, 0, atol=1e-6)

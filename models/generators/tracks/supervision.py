@@ -22,7 +22,7 @@ from foreframe.utils.clip import Tensor
 # Under 1, an energy score is lowest for the true distribution without its tails: on a line, here 2.5% on each side.
 _SPREAD_WEIGHT = 0.95
 _SLOW = 0.3  # Errors are relative to the context's speed plus this, in pixels a frame.
-_NEIGHBOUR, _FOREGROUND_REACH, _BACKGROUND_REACH = 2, 0.8, 2.5  # In fine positions.
+_NEIGHBOUR, _FOREGROUND_REACH, _BACKGROUND_REACH = 2, 1.0, 3.0  # In fine positions.
 _BACKGROUND_WEIGHT, _PAINT_WEIGHT = 0.5, 0.5
 
 
