@@ -33,10 +33,10 @@ def loss(context: Encoded, future: Tensor, shifts: tuple[Tensor, Tensor], drawn:
     those of two samples, concatenated on axis 0.
     """
     last, mask = from_planes(context.frames[:, :, -1]), ops.stop_gradient(context.mask)
-    greys = [ops.mean(frames, axis=-1, keepdims=True) for frames in (last, future)]
+    last_grey, future_grey = (ops.mean(frames, axis=-1, keepdims=True) for frames in (last, future))
     velocity, pan = (upsample(part[..., :2], CELL // FINE) for part in (context.velocity, context.pan))
-    front = follow(*greys, mask, velocity, reach=_FOREGROUND_REACH)
-    behind = follow(*greys, ops.square(1 - mask), pan, reach=_BACKGROUND_REACH)
+    front = follow(last_grey, future_grey, mask, velocity, reach=_FOREGROUND_REACH)
+    behind = follow(last_grey, future_grey, ops.square(1 - mask), pan, reach=_BACKGROUND_REACH)
     of_paint = _paint_loss(context, drawn, at_leads(future, leads), at_leads(front.shift, leads))
     return _motion_loss(context, *shifts, front, behind) + _PAINT_WEIGHT * of_paint
 
@@ -64,8 +64,8 @@ def _shape_and_place(samples: Tensor, truth: Tensor, weights: Tensor) -> Tensor:
     for axis in (2, 3):
         others = (slice(None),) * axis
         first, second = (*others, slice(None, -_NEIGHBOUR)), (*others, slice(_NEIGHBOUR, None))
-        apart = (shift[second] - shift[first] for shift in (samples, truth))
-        total += _energy(*apart, ops.minimum(weights[first], weights[second]))
+        samples_apart, truth_apart = (shift[second] - shift[first] for shift in (samples, truth))
+        total += _energy(samples_apart, truth_apart, ops.minimum(weights[first], weights[second]))
     return total
 
 
