@@ -28,6 +28,7 @@ _UNSEEN: dict[str, dict[str, Any]] = {
 }
 _CRPS, _OVER_FLOW = "CRPS over that baseline's", "CRPS over the flow ensemble's"
 _MOST_CRPS = {"robot": 0.62, "kth": 0.80}
+_SEEDS = (0, 1, 2)  # Of the samples. On sets this small, one draw can differ from another by more than two models do.
 
 
 def _report(name: str, found: dict[str, float], most: float | None) -> None:
@@ -41,10 +42,13 @@ def _report(name: str, found: dict[str, float], most: float | None) -> None:
 
 
 def untrained(samples: Path) -> None:
-    """Each set by itself, and their mean, in which the films count as one."""
+    """Each set by itself, averaged over seeds, and their mean, in which the films count as one."""
     run, crps = foreframe.load("pretrained"), {}
     for name, reading in _UNSEEN.items():
-        _report(name, found := figures(run, "test", data=samples / name, **reading), 1.0)
+        draws = [figures(run, "test", data=samples / name, seed=seed, **reading) for seed in _SEEDS]
+        found = {key: statistics.mean(draw[key] for draw in draws) for key in draws[0]}
+        _report(name, found, 1.0)
+        print(f"{name}: CRPS by seed {[round(draw[_CRPS], 3) for draw in draws]}")
         crps[name] = found[_CRPS]
     films = statistics.mean(crps.pop(name) for name in _FILMS)
     against("Mean CRPS", statistics.mean([*crps.values(), films]), at_most=0.88)

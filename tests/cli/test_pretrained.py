@@ -15,6 +15,7 @@ from foreframe.config.keywords import as_request
 from foreframe.config.resolve import resolve
 from foreframe.inference.contexts import Contexts
 from foreframe.inference.opening import open_run
+from foreframe.runs.checkpoints import Checkpoints
 from foreframe.runs.shipping import ship
 from foreframe.training.fine_tuning import rehearsal_share
 from foreframe.utils.clip import Layout
@@ -167,6 +168,12 @@ def test_a_run_that_training_spoils_predicts_as_the_pretrained_weights_do(cli):
     with np.load("small/checkpoints/best.npz") as small, np.load(newest(Path("run"))) as whole:
         for name in (name for name in whole if name.startswith("generator/")):
             np.testing.assert_allclose(small[name], whole[name], rtol=1e-3, atol=1e-7)
+
+    latest = Checkpoints(Path("run")).pick("latest").arrays("generator/")
+    Checkpoints(Path("small")).save_best({name: 3 * array for name, array in latest.items()}, step=0, error=0.0)
+    ship(Path("run"), Path("small"), average=True)
+    for name, array in Checkpoints(Path("small")).pick("best").arrays("generator/").items():
+        np.testing.assert_allclose(array, 2 * latest[name], rtol=1e-3, atol=1e-7)
 
 
 def test_footage_of_pre_training_is_not_scored_as_new(cli, samples):
