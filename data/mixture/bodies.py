@@ -47,11 +47,11 @@ def laid_over(frames: np.ndarray, texture: np.ndarray, random: np.random.Generat
 
 def _body(random: np.random.Generator, size: np.ndarray, length: int, *, still: bool) -> Iterator[_Piece]:
     """A trunk, and up to five limbs of one or two pieces, which swing with one period or move at will."""
-    radius, period = size.min() * log_uniform(random, 0.04, 0.25), log_uniform(random, 8, 60)
-    place = _course(random, size, radius, length, period=period, speed=0 if still else log_uniform(random, 0.2, 4))
+    radius, period = size.min() * log_uniform(random, 0.04, 0.35), log_uniform(random, 8, 80)
+    place = _course(random, size, radius, length, period=period, speed=0 if still else log_uniform(random, 0.08, 4))
     rates = [
-        log_uniform(random, 0.003, 0.03) * (random.random() < 0.2),
-        log_uniform(random, 0.01, 0.3) * (random.random() < 0.4),
+        log_uniform(random, 0.002, 0.03) * (random.random() < 0.2),
+        log_uniform(random, 0.004, 0.3) * (random.random() < 0.4),
     ]
     growth_and_spin = (
         (not still) * np.array(rates) * paths.wandering(random, length, 2, memory=log_uniform(random, 10, 300))
@@ -64,7 +64,7 @@ def _body(random: np.random.Generator, size: np.ndarray, length: int, *, still: 
     outline = radius * (outline.real + 1j * outline.imag * min(1.0, random.uniform(0.2, 1.5)))
     yield _Piece(outline, place, turn)
 
-    periodic, pace = random.random() < 0.6, 0.0 if still else log_uniform(random, 0.03, 0.3)
+    periodic, pace = random.random() < 0.6, 0.0 if still else log_uniform(random, 0.015, 0.3)
     for _ in range(random.integers(1, 6) if random.random() < 0.55 else 0):
         root, thickness = random.choice(outline), max(1.0, radius * random.uniform(0.12, 0.4))
         joint, direction = place + 0.7 * root * turn, turn * np.exp(1j * (np.angle(root) + 0.6 * random.normal()))

@@ -6,7 +6,7 @@ import numpy as np
 from foreframe.data.clips import framing
 from foreframe.data.mixture.paths import fidgeting, log_uniform, swinging, wandering
 
-_MOUNTS = {"fixed": 0.62, "vibrating": 0.1, "free": 0.28}
+_MOUNTS = {"fixed": 0.58, "vibrating": 0.06, "free": 0.36}
 _CANDIDATES = 4
 
 
@@ -23,27 +23,33 @@ def filmed(frames: np.ndarray, random: np.random.Generator, size: framing.Size, 
         return framing.resize(frames[:, *window], size).copy()
 
     pan, zoom_and_roll = (_vibration if mount == "vibrating" else _free_motion)(random, length)
-    pan, half = pan * rows / size[0], complex(columns - 1, rows - 1) / 2
-    # As complex numbers, a pixel z of the result is read at turn * z + shift.
-    turns = np.exp((zoom_and_roll - zoom_and_roll[context - 1]) @ [1, 1j])
-    shifts = complex(window[1].start, window[0].start) + half + (pan - pan[context - 1]) @ [1, 1j] - turns * half
+    pan, half = (pan - pan[context - 1]) @ [1, 1j] * rows / size[0], complex(columns - 1, rows - 1) / 2
+    # A scene that slopes away moves faster where it is near, by this much more for each pixel.
+    slope = (random.random() < 0.5) * random.uniform(0, 0.5) * np.exp(2j * np.pi * random.random()) / rows
+    # As complex numbers, a pixel z of the result is read at turn * z + skew * conj(z) + shift.
+    turns = np.exp((zoom_and_roll - zoom_and_roll[context - 1]) @ [1, 1j]) + pan * np.conj(slope) / 2
+    skews = pan * slope / 2
+    # On whole pixels, the last context frame would be sharper than all the others.
+    corner = complex(window[1].start, window[0].start) + random.uniform(-0.5, 0.5, 2) @ [1, 1j]
+    shifts = corner + half + pan - turns * half - skews * np.conj(half)
     flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
     moved = [
-        cv2.warpAffine(frame, affine(turn, shift), (columns, rows), flags=flags, borderMode=cv2.BORDER_REFLECT)
-        for frame, turn, shift in zip(frames, turns, shifts, strict=True)
+        cv2.warpAffine(frame, affine(*place), (columns, rows), flags=flags, borderMode=cv2.BORDER_REFLECT)
+        for frame, *place in zip(frames, turns, shifts, skews, strict=True)
     ]
     return framing.resize(np.stack(moved), size)
 
 
 def _free_motion(random: np.random.Generator, length: int) -> tuple[np.ndarray, np.ndarray]:
     """The pan in the clip's pixels, and the logarithm of the zoom beside the roll: [T,2] each."""
-    pan = log_uniform(random, 0.03, 2.5) * wandering(random, length, 2, memory=log_uniform(random, 4, 100))
-    pan *= random.random() < 0.7
+    speed, memory = log_uniform(random, 0.02, 2), log_uniform(random, 4, 150)
+    pan = speed * (random.random() < 0.8) * wandering(random, length, 2, memory=memory)
+    pan += speed * log_uniform(random, 0.03, 0.7) * wandering(random, length, 2, memory=log_uniform(random, 2, 10))
     shake = fidgeting(random, length, 2, memory=log_uniform(random, 1, 10))
-    pan += log_uniform(random, 0.02, 0.8) * (random.random() < 0.6) * shake
+    pan += log_uniform(random, 0.005, 0.6) * (random.random() < 0.5) * shake
     sway = swinging(random, length, 2, period=log_uniform(random, 3, 30))
-    pan += log_uniform(random, 0.03, 1) * (random.random() < 0.25) * sway
-    rates = log_uniform(random, 5e-4, 0.02) * (random.random(2) < (0.4, 0.15))
+    pan += log_uniform(random, 0.02, 1) * (random.random() < 0.15) * sway
+    rates = log_uniform(random, 2e-4, 0.015) * (random.random(2) < (0.45, 0.3))
     return pan, rates * wandering(random, length, 2, memory=log_uniform(random, 5, 100))
 
 
@@ -54,6 +60,7 @@ def _vibration(random: np.random.Generator, length: int) -> tuple[np.ndarray, np
     return pan / memory, np.zeros_like(pan)
 
 
-def affine(turn: complex, shift: complex) -> np.ndarray:
-    """OpenCV's matrix for z -> turn * z + shift, where z is column + row * 1j."""
-    return np.array([[turn.real, -turn.imag, shift.real], [turn.imag, turn.real, shift.imag]])
+def affine(turn: complex, shift: complex, skew: complex = 0) -> np.ndarray:
+    """OpenCV's matrix for z -> turn * z + skew * conj(z) + shift, where z is column + row * 1j."""
+    columns = np.array([turn + skew, 1j * (turn - skew), shift])
+    return np.stack([columns.real, columns.imag])

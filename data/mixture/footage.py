@@ -13,7 +13,7 @@ _STRIDES, _STRIDE_WEIGHTS = np.array([1, 2, 3, 4]), np.array([6, 2.5, 1, 0.5])
 
 
 class Footage:
-    """A folder's share grows with the fourth root of its frames, so that a large source crowds out no other."""
+    """A folder's share grows with the eighth root of its frames, so that a large source crowds out no other."""
 
     def __init__(self, sequences: Sequences, segments: np.ndarray, split: str, *, frames: int) -> None:
         self._parts, self._frames = sequences.dataset.parts, frames
@@ -21,7 +21,7 @@ class Footage:
         names = [str(PurePosixPath(self._parts[part].name).parent) for part in self._shots["part"]]
         folders, lengths = np.unique(names, return_inverse=True)[1], lengths_of(self._shots)
         weights = np.sqrt(lengths) / np.bincount(folders, np.sqrt(lengths))[folders]
-        weights *= np.bincount(folders, lengths)[folders] ** 0.25
+        weights *= np.bincount(folders, lengths)[folders] ** 0.125
         self._shares = weights / weights.sum()
 
     def __len__(self) -> int:
