@@ -8,11 +8,11 @@ import tensorflow as tf
 from scipy import ndimage
 
 from foreframe.models import backends
-from foreframe.models.generators.tracks import CELL, grain
+from foreframe.models.generators.tracks import CELL, affine, grain
 from foreframe.models.generators.tracks.dynamics import Dynamics
 from foreframe.models.generators.tracks.groups import group_mean, group_weights
 from foreframe.models.generators.tracks.renderer import Poses
-from foreframe.models.generators.tracks.trajectories import STEPS, past_velocities
+from foreframe.models.generators.tracks.trajectories import STEPS, backward_flows, habits, past_velocities
 from foreframe.models.layers import points
 from foreframe.models.layers.matching import matches
 from foreframe.models.options import ModelOptions
@@ -22,6 +22,7 @@ from tests.models.networks import LAYOUT, draw, perturbed
 
 pytestmark = pytest.mark.usefixtures("plain")
 FIRST, NO_GRAIN = np.ones((1, 1, 1, 1, 1), "float32"), np.zeros((1, 1, 4, 4, grain.CHANNELS), "float32")
+FIXED = np.zeros((1, 1, 1, 1, affine.SIZE), "float32")
 
 
 @pytest.fixture
@@ -103,7 +104,7 @@ def test_a_rigid_motion_of_the_cells_moves_the_picture_without_tears_or_blur(unt
     position = points.rotate(points.rotation(angle), cells.position - 32) + 32 + shift
 
     drawn = generator.renderer.render(
-        context, Poses(cells.hidden, position, angle, cells.scroll, FIRST, NO_GRAIN), [], None
+        context, Poses(cells.hidden, position, angle, cells.scroll, FIXED, FIRST, NO_GRAIN), [], None
     )
 
     expected = np.roll(np.rot90(picture, quarters), shift, (0, 1))
@@ -129,7 +130,7 @@ def test_the_background_scrolls_sharply_behind_a_foreground_that_stays(untrained
     mask[:, :, 8:24, 8:24] = 1
     context = context._replace(mask=tf.constant(mask), mask_table=points.corner_table(tf.constant(mask)))
     cells = Dynamics.start(context)
-    poses = Poses(cells.hidden, cells.position, cells.angle, cells.scroll + np.array([2, -3]), FIRST, NO_GRAIN)
+    poses = Poses(cells.hidden, cells.position, cells.angle, cells.scroll + np.array([2, -3]), FIXED, FIRST, NO_GRAIN)
 
     drawn = generator.renderer.render(context, poses, [], None).frames[0, 0, ..., 0]
 
@@ -161,10 +162,41 @@ def test_past_velocities_are_the_newest_first_and_0_before_the_context(untrained
     steps = [(0, 0), (2, 0), (1, -1), (0, -2)]
     frames = np.stack([np.roll(picture, place, (0, 1)) for place in np.cumsum(steps, axis=0)])
 
-    found = past_velocities(tf.constant(frames[None, ..., None]))[0, 0, 4:-4, 4:-4]
+    camera = np.zeros((1, 3, 1, 1, affine.SIZE), "float32")
+    camera[0, 0, ..., 0] = -2  # The first step was the camera's.
 
-    expected = np.ravel(steps[:0:-1] + [(0, 0)] * (STEPS - 3))
-    np.testing.assert_allclose(np.median(found, axis=(0, 1)), expected, atol=0.1)
+    own, of_camera = past_velocities(backward_flows(tf.constant(frames[None, ..., None])), tf.constant(camera))
+
+    expected = np.ravel([(0, -2), (1, -1)] + [(0, 0)] * (STEPS - 2))
+    np.testing.assert_allclose(np.median(own[0, 0, 4:-4, 4:-4], axis=(0, 1)), expected, atol=0.1)
+    np.testing.assert_array_equal(of_camera[0, 0, 0, 0, :, 0], [0, 0, 2, 0, 0, 0, 0])
+
+
+def test_habits_are_the_same_in_every_direction_and_but_for_the_last_at_every_speed():
+    velocities = draw(3, 1, 2, 2, STEPS, 2) - 0.5
+
+    slow, fast = habits(5 * velocities), habits(20 * points.rotate(points.rotation(tf.ones(1)), velocities))
+
+    np.testing.assert_allclose(fast[..., :-1], slow[..., :-1], atol=1e-3)
+    np.testing.assert_allclose(fast[..., -1] - slow[..., -1], np.log(4), atol=1e-3)
+    assert np.abs(slow[0] - slow[1]).max() > 0.5
+
+
+@pytest.mark.parametrize("foreground", [0.0, 1.0])
+def test_the_camera_zooms_and_rolls_either_layer_without_bending_it(untrained, foreground):
+    generator, picture, context = untrained
+    generator.renderer.out_colour.weights[1].assign([-10.0, 0.0])
+    mask = foreground * tf.ones_like(context.mask)
+    context = context._replace(mask=mask, mask_table=points.corner_table(mask))
+    cells, field = Dynamics.start(context), FIXED + np.array([2, -1, 1.5, 1, -1, 1.5], "float32")
+    poses = Poses(cells.hidden, cells.position, cells.angle, cells.scroll, field, FIRST, NO_GRAIN)
+
+    drawn = generator.renderer.render(context, poses, [], None).frames[0, 0, ..., 0]
+
+    inside = np.moveaxis(np.indices((40, 40)), 0, -1) + 12.5
+    moved = (inside + affine.at(field, inside, (64, 64))[0, 0]) - 0.5
+    found = ndimage.map_coordinates(drawn, np.moveaxis(moved, -1, 0))
+    np.testing.assert_allclose(found, picture[12:52, 12:52], atol=0.1)
 
 
 def test_grain_is_white_noise_that_training_cannot_make_strong():

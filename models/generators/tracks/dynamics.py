@@ -18,6 +18,7 @@ from foreframe.utils.clip import Tensor
 _GEOMETRY, _CONTACT = 25, 32
 _ACCELERATION = np.array([0.08, 0.08, 0.005], "float32")  # For an output and a pace of 1: in pixels, and in radians.
 _PAN_ACCELERATION = 0.08
+_LEAST_PACE = np.array([0.7, 0.1], "float32")  # What stands still can begin to move.
 _SPRING = 0.01  # Pulls a group back to its start, unless it learns to cancel that. It keeps long forecasts in view.
 _FASTEST = np.array([64.0, 64.0, 1.5], "float32")
 
@@ -78,7 +79,7 @@ class Dynamics(keras.layers.Layer):
         x = ops.leaky_relu(x, 0.1)
         x = x + ops.leaky_relu(self.middle(x), 0.1)
         proposal, bend, pan = _propose(
-            self.out_motion(x), cells._replace(hidden=None), centre - context.centre, context.pace
+            self.out_motion(x), cells._replace(hidden=None), centre - context.centre, context.pace, context.vigour
         )
         velocity = group_mean(context.groups, proposal)
         position, angle = _move(cells.position, cells.angle, centre, velocity)
@@ -121,12 +122,14 @@ def _geometry(cells: Cells, centre: Tensor, size: Tensor) -> Tensor:
 
 
 @fused
-def _propose(outputs: Tensor, cells: Cells, travelled: Tensor, pace: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+def _propose(
+    outputs: Tensor, cells: Cells, travelled: Tensor, pace: Tensor, vigour: Tensor
+) -> tuple[Tensor, Tensor, Tensor]:
     """Each cell's proposed velocity, its next bend, and the background's next velocity there."""
     damping, acceleration, stiffness, bending, pan_acceleration = ops.split(outputs, [4, 7, 8, 10], axis=-1)
     kept, pan_kept = ops.split(ops.maximum(1.02 - ops.softplus(1.5 * damping - 2.5), -1.2), [3], axis=-1)
     pull = 2 * _SPRING * ops.sigmoid(4 * stiffness) * ops.concatenate([travelled, cells.angle], axis=-1)
-    pace, pan_pace = 0.7 + pace[..., :1], 0.1 + pace[..., 1:]
+    pace, pan_pace = ops.split(vigour * (pace + _LEAST_PACE), 2, axis=-1)
     proposal = ops.clip(kept * cells.velocity + _ACCELERATION * pace * acceleration - pull, -_FASTEST, _FASTEST)
     pan = ops.clip(pan_kept * cells.pan + _PAN_ACCELERATION * pan_pace * pan_acceleration, -_FASTEST[0], _FASTEST[0])
     return proposal, 0.9 * cells.bend + 0.15 * pace * bending, pan

@@ -6,11 +6,18 @@ import keras
 import numpy as np
 from keras import ops
 
-from foreframe.models.backends import fused
-from foreframe.models.generators.tracks import CELL, FINE
+from foreframe.models.generators.tracks import CELL, FINE, affine, camera
 from foreframe.models.generators.tracks.groups import group_mean, group_weights
-from foreframe.models.generators.tracks.trajectories import STEPS, past_velocities
-from foreframe.models.layers import points, to_patches
+from foreframe.models.generators.tracks.stabilising import camera_motion, stabilised
+from foreframe.models.generators.tracks.trajectories import (
+    HABITS,
+    STEPS,
+    backward_flows,
+    compressed,
+    habits,
+    past_velocities,
+)
+from foreframe.models.layers import points, spread, to_patches
 from foreframe.models.layers.matching import MATCHES, matches
 from foreframe.models.layers.normalisation import rms_norm
 from foreframe.models.layers.resampling import blur, box_blur, pool, upsample, warp_table
@@ -30,7 +37,7 @@ _SHORTEST = 8  # A context of fewer frames is read as if its first one had stood
 class Encoded(NamedTuple):
     """The encoded context of T frames. Each part is [B,1,...]."""
 
-    frames: Tensor  # [T,C,H,W]
+    frames: Tensor  # [T,C,H,W], stabilised.
     keys: Tensor  # [T,KEY] at each fine position, by which the renderer picks among the frames.
     table: Tensor  # The last frame's `warp_table`.
     mask: Tensor  # Its foreground, from 0 to 1.
@@ -47,14 +54,21 @@ class Encoded(NamedTuple):
     velocity: Tensor  # and its first velocity: down and right in pixels a frame, and spin in radians a frame.
     pan: Tensor  # The background's first velocity.
     pace: Tensor  # The recent speeds of the foreground and of the background. What is fast is also less certain.
+    camera_pace: Tensor  # The camera's.
+    vigour: Tensor  # For each of the two layers, a learned factor on all that changes its speed.
+    course: Tensor  # The camera's; see `camera.Course`. All other motion is relative to it.
 
 
 class Encoder(keras.layers.Layer):
     """Its weights fit any number and size of frames."""
 
-    def __init__(self, options: ModelOptions, *, channels: int, extra: int, fine: int, cell: int) -> None:
-        """`extra` counts the further inputs of the last frame. `fine` and `cell` are the widths at those strides."""
+    def __init__(self, options: ModelOptions, *, channels: int, extra: int, fine: int, cell: int, filmed: bool) -> None:
+        """`extra` counts the further inputs of the last frame. `fine` and `cell` are the widths at those strides.
+
+        Only what is `filmed` has a camera. A map has none, and a crop of it must be read as in the whole.
+        """
         super().__init__(autocast=False)
+        self.filmed = filmed
         pixels = FINE**2 * channels
         self.read_frame = Linear(options, 2 * pixels, fine)
         self.read_last = Linear(options, pixels + MATCHES + _MOTION + 3 * fine + extra, fine)
@@ -62,6 +76,7 @@ class Encoder(keras.layers.Layer):
             Linear(options, 4 * fine, cell),
             Linear(options, 4 * fine + len(_LAGS) * cell + 2 * _MOTION, cell),
         )
+        self.read_habits = Linear(options, 2 * HABITS + camera.FEATURES, cell, gain=0)
         self.fine_blocks = [Residual(options, fine, size=1), Residual(options, fine)]
         self.cell_blocks: list[keras.layers.Layer] = [Residual(options, cell)]
         for _ in range(max(2, options.g_filter_size // 6)):
@@ -76,13 +91,14 @@ class Encoder(keras.layers.Layer):
         self.out_trust, self.out_pan = Linear(options, fine, 2, gain=0), Linear(options, cell, _RECENT + 2, gain=0)
         self.scene, self.keys = Linear(options, fine, SCENE), Linear(options, fine, KEY, gain=0.3)
         self.hidden, self.embedding = Linear(options, cell, cell), Linear(options, cell, _EMBEDDING + 1, gain=0.3)
+        self.out_vigour, self.camera = Linear(options, cell, 2, gain=0), camera.Camera(options, cell=cell)
 
     def encode(self, frames: Tensor, extra: list[Tensor]) -> Encoded:
         """Standardised frames [B,T,H,W,C], and any further inputs of the last one."""
+        frames, past, camera_past = self._measure_motion(frames)
         last, before = frames[:, -1:], ops.concatenate([frames[:, :1], frames[:, :-1]], axis=1)
         grey, steps, since = ops.mean(frames, axis=-1, keepdims=True), frames - before, frames - last
-        each = ops.leaky_relu(self.read_frame(to_patches(0.7 * since, FINE), to_patches(_compressed(steps), FINE)), 0.2)
-        past = past_velocities(grey)
+        each = ops.leaky_relu(self.read_frame(to_patches(0.7 * since, FINE), to_patches(compressed(steps), FINE)), 0.2)
         motion = [matches(grey[:, -2:][:, :1], grey[:, -1:]), _motion_features(past)]
         moving = 3 * ops.mean(ops.abs(steps[:, -1:]), axis=-1, keepdims=True)
         changing = pool(moving, FINE) + 0.02
@@ -94,6 +110,8 @@ class Encoder(keras.layers.Layer):
         history = _over_time(ops.leaky_relu(self.down_frame(to_patches(each, 2)), 0.2), lags)
         by_cell = _cell_means(past, changing), _smooth_means(past, ops.ones_like(changing))
         cells = self.down(to_patches(fine, 2), *history, *map(_motion_features, by_cell))
+        own_habits = (habits(ops.reshape(part, (-1, *part.shape[1:4], STEPS, 2))) for part in by_cell)
+        cells = cells + self.read_habits(*own_habits, spread(camera.features(camera_past), cells))
         for block in self.cell_blocks:
             cells = block(cells)
         fine = self.fine_blocks[1](fine + depth_to_space(self.up(cells), 2))
@@ -110,6 +128,7 @@ class Encoder(keras.layers.Layer):
         behind = trust_behind * (ops.stop_gradient(pool(ops.square(1 - mask), FINE)) + 0.01)
         newest = past[..., : 2 * _RECENT]
         flows, pans = _cell_means(newest, trust * changing), _smooth_means(newest, behind)
+        vigour = ops.exp(2.5 * ops.tanh(self.out_vigour(cells_norm) / 2))
         return Encoded(
             frames=to_planes(frames)[:, None],
             keys=ops.transpose(self.keys(each + fine_norm), (0, 2, 3, 1, 4))[:, None],
@@ -125,10 +144,24 @@ class Encoder(keras.layers.Layer):
             groups=groups,
             centre=centre,
             hidden=self.hidden(cells_norm),
-            velocity=self._velocity(cells_norm, flows, groups, centre),
-            pan=self._pan(cells_norm, pans),
+            velocity=self._velocity(cells_norm, flows, groups, centre, vigour[..., :1]),
+            pan=self._pan(cells_norm, pans, vigour[..., 1:]),
             pace=ops.stop_gradient(ops.concatenate([_speed(flows), _speed(pans)], axis=-1)),
+            camera_pace=camera.speed(camera_past),
+            vigour=vigour,
+            course=self.camera.course(camera_past, cells_norm),
         )
+
+    def _measure_motion(self, frames: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The stabilised frames, and the two results of `past_velocities`."""
+        grey = ops.mean(frames, axis=-1, keepdims=True)
+        moves = frames.shape[1] > 1
+        flows = backward_flows(grey) if moves else ops.tile(ops.zeros_like(pool(grey, FINE)), (1, 1, 1, 1, 2))
+        if not (moves and self.filmed):
+            fixed = ops.tile(ops.zeros_like(flows[:, :, :1, :1, :1]), (1, 1, 1, 1, affine.SIZE))
+            return frames, *past_velocities(flows, fixed)
+        fields = camera_motion(flows, grey)
+        return stabilised(frames, fields), *past_velocities(flows, fields)
 
     def _mask(self, fine: Tensor, guides: list[Tensor]) -> Tensor:
         """Its logit. As in a guided filter that is locally linear in the pixels, so its edges are the picture's.
@@ -146,23 +179,23 @@ class Encoder(keras.layers.Layer):
         shares = ops.softmax(2 * ops.reshape(logits, (-1, 4, 9)) - (squared_distances / 36).astype("float32"))
         return ops.reshape(shares, (-1, *logits.shape[1:4], 4, 9))
 
-    def _velocity(self, cells: Tensor, flows: Tensor, groups: Tensor, centre: Tensor) -> Tensor:
+    def _velocity(self, cells: Tensor, flows: Tensor, groups: Tensor, centre: Tensor, vigour: Tensor) -> Tensor:
         """The measured flow and the spin that fits it best in each group, each with a learned gain and offset."""
         gains, offset, spin_gain, spin_offset = ops.split(
             self.out_velocity(cells), [_RECENT, _RECENT + 2, _RECENT + 3], axis=-1
         )
-        velocity = flows[..., :2] + _mixed(flows, gains) + 0.5 * offset
+        velocity = flows[..., :2] + _mixed(flows, gains) + 0.5 * vigour * offset
         arm = points.centres(cells, CELL) - centre
         momentum = group_mean(groups, points.cross(arm, velocity - group_mean(groups, velocity)))
         inertia = group_mean(groups, ops.sum(ops.square(arm), axis=-1, keepdims=True)) + CELL
-        spin = ops.stop_gradient(momentum / inertia) * (1 + spin_gain) + 0.05 * spin_offset
+        spin = ops.stop_gradient(momentum / inertia) * (1 + spin_gain) + 0.05 * vigour * spin_offset
         return ops.concatenate([velocity, spin], axis=-1)
 
-    def _pan(self, cells: Tensor, flows: Tensor) -> Tensor:
-        """A gate can shut it, since most cameras stand still."""
+    def _pan(self, cells: Tensor, flows: Tensor, vigour: Tensor) -> Tensor:
+        """A gate can shut it, since most backgrounds stand still once the camera is taken out."""
         gate, gains, offset = ops.split(self.out_pan(cells), [1, _RECENT], axis=-1)
         trend = _mixed(flows, ops.concatenate([ops.zeros_like(gate), gains], axis=-1))
-        return 2 * ops.sigmoid(2 * gate - 1) * (flows[..., :2] + trend + 0.1 * offset)
+        return 2 * ops.sigmoid(2 * gate - 1) * (flows[..., :2] + trend + 0.1 * vigour * offset)
 
 
 def _cell_means(fine: Tensor, weights: Tensor) -> Tensor:
@@ -180,7 +213,7 @@ def _accelerations(velocities: Tensor) -> Tensor:
 
 def _motion_features(velocities: Tensor) -> Tensor:
     """[...,2*STEPS] -> [...,_MOTION]."""
-    return _compressed(ops.concatenate([velocities / 10, _accelerations(velocities) / 4], axis=-1))
+    return compressed(ops.concatenate([velocities / 10, _accelerations(velocities) / 4], axis=-1))
 
 
 def _mixed(velocities: Tensor, gains: Tensor) -> Tensor:
@@ -191,12 +224,6 @@ def _mixed(velocities: Tensor, gains: Tensor) -> Tensor:
 
 def _speed(velocities: Tensor) -> Tensor:
     return ops.minimum(ops.sqrt(2 * ops.mean(ops.square(velocities), axis=-1, keepdims=True)), 8.0)
-
-
-@fused
-def _compressed(x: Tensor) -> Tensor:
-    """Brings sensor noise and large changes, which differ a hundredfold, to one order of magnitude."""
-    return 0.5 * ops.sign(x) * ops.log1p(30 * ops.abs(x))
 
 
 def _mask_cost(logit: Tensor, moved: Tensor, frame: Tensor) -> Tensor:

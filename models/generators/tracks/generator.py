@@ -9,7 +9,7 @@ from keras import ops
 from foreframe.models import backends
 from foreframe.models.generators.base import Sampled, at_leads
 from foreframe.models.generators.calibrated import CalibratedGenerator, correlated_noise
-from foreframe.models.generators.tracks import CELL, FINE, NOISE_STRIDE, grain, supervision
+from foreframe.models.generators.tracks import CELL, FINE, NOISE_STRIDE, affine, camera, grain, supervision
 from foreframe.models.generators.tracks.dynamics import Cells, Dynamics
 from foreframe.models.generators.tracks.encoder import Encoded, Encoder
 from foreframe.models.generators.tracks.renderer import Poses, Rendered, Renderer, shifts
@@ -42,6 +42,7 @@ class Driver(NamedTuple):
     age: Tensor  # [B,1,1,1,1]: frames since the context.
     noise: Tensor
     history: Tensor  # Of the actions; see `ActionConditioning`.
+    camera: camera.Moving
 
 
 class Tracks(CalibratedGenerator):
@@ -53,7 +54,9 @@ class Tracks(CalibratedGenerator):
         super().__init__(layout, options)
         fine, cell, noise = 4 * options.g_filter_size, 8 * options.g_filter_size, options.z_channels
         extra = self.inputs - layout.channels
-        self.encoder = Encoder(options, channels=layout.channels, extra=extra, fine=fine, cell=cell)
+        self.encoder = Encoder(
+            options, channels=layout.channels, extra=extra, fine=fine, cell=cell, filmed=layout.bounded
+        )
         self.read_noise = Linear(options, noise + layout.maps, cell, gain=0.1)
         self.embed = Linear(options, 2 * noise, _SHARED, gain=1.5)
         self.modulate = Linear(options, _SHARED, 2 * cell, gain=0.2)
@@ -63,8 +66,11 @@ class Tracks(CalibratedGenerator):
             self.plan = ActionConditioning(options, layout, fine=fine, coarse=cell)
 
     def noise_shape(self, height: int, width: int) -> tuple[int, int, int]:
-        """Z channels act locally, the first position's next 2Z on the whole frame, and the rest are for the grain."""
-        channels = 3 * self.options.z_channels + grain.CHANNELS
+        """Z channels act locally, and the first position's next 2Z on the whole frame.
+
+        The grain's come next, and last the camera's, which are also read at the first position alone.
+        """
+        channels = 3 * self.options.z_channels + grain.CHANNELS + camera.CHANNELS
         return math.ceil(height / NOISE_STRIDE), math.ceil(width / NOISE_STRIDE), channels
 
     def encode(self, inputs: Tensor, state: Any) -> tuple[list[Tensor], Any]:
@@ -105,7 +111,8 @@ class Tracks(CalibratedGenerator):
             rows, depth = future.shape[0], context.encoded.hidden.shape[-1]
             future = pad_to_multiple(self.centred(future), NOISE_STRIDE)
             future = (future - context.mean[:rows]) / context.deviation[:rows]
-            moved = shifts(context.encoded, *ops.split(cells[..., depth:], [2, 3], axis=-1))
+            position, angle, scroll = ops.split(cells[..., depth:], [2, 3], axis=-1)
+            moved = shifts(context.encoded, position, angle, scroll, _camera_field(shared))
             once = Encoded(*(part[:rows] for part in context.encoded))
             return supervision.loss(once, future, moved, drawn, leads[:rows])
 
@@ -114,7 +121,7 @@ class Tracks(CalibratedGenerator):
     def _advance(
         self, context: Context, state: tuple[Driver, Cells] | None, noise: Tensor, conditioning: list[Tensor]
     ) -> tuple[tuple[Driver, Cells], Tensor, Tensor]:
-        """The last state; each frame's cells; and its grain, age and any action features for the renderer."""
+        """The last state; each frame's cells; and its grain, camera, age and any action features for the renderer."""
         driver, cells = state or (None, Dynamics.start(context.encoded))
         driver, inputs, shared = self._drive(context, driver, noise, conditioning)
         size = ops.convert_to_tensor(np.array(context.last.shape[2:4], "float32"))
@@ -135,25 +142,28 @@ class Tracks(CalibratedGenerator):
 
         def step(before: Driver, given: list[Tensor]) -> tuple[Driver, Tensor]:
             correlated = correlated_noise(before.noise, given[0][:, None], before.age)
-            after, parts = Driver(before.age + 1, correlated, before.history), [before.age + 1]
+            for_camera = (part[:, :, :1, :1, -camera.CHANNELS :] for part in (given[0][:, None], correlated))
+            moving, field = camera.advance(context.encoded.course, before.camera, *for_camera)
+            field = camera.limited(field, context.encoded.mask.shape[2:4])
+            after, parts = Driver(before.age + 1, correlated, before.history, moving), [field, before.age + 1]
             if self.layout.vectors:
                 action = self.plan.advance(
                     before.history, given[1][:, None], context.vector, context.encoded.fine, size
                 )
                 after, hand = after._replace(history=action.history), action.history[..., -2:]
                 hand = ops.concatenate([hand, hand - before.history[..., -2:]], axis=-1)
-                parts = [action.local, action.shared, hand, after.age, action.for_decoder]
-            return after, ops.squeeze(
-                ops.concatenate([correlated, *(spread(part, correlated) for part in parts)], -1), 1
-            )
+                parts = [action.local, action.shared, hand, *parts, action.for_decoder]
+            parts = [correlated[..., : -camera.CHANNELS], *(spread(part, correlated) for part in parts)]
+            return after, ops.squeeze(ops.concatenate(parts, axis=-1), 1)
 
         if driver is None:
             history = self.plan.start(context.vector, size) if self.layout.vectors else context.vector
-            driver = Driver(ops.zeros_like(noise[:, :1, :1, :1, :1]), ops.zeros_like(noise[:, :1]), history)
+            age = ops.zeros_like(noise[:, :1, :1, :1, :1])
+            driver = Driver(age, ops.zeros_like(noise[:, :1]), history, camera.start(context.encoded.course))
         driver, frames = backends.active().scan(
             step, driver, [noise, *(conditioning[:1] if self.layout.vectors else [])]
         )
-        local, whole, for_grain, rest = ops.split(frames, [width, 3 * width, noise.shape[-1]], axis=-1)
+        local, whole, for_grain, rest = ops.split(frames, [width, 3 * width, 3 * width + grain.CHANNELS], axis=-1)
         maps = [pool(pad_to_multiple(conditioning[-1], NOISE_STRIDE), CELL)] if self.layout.maps else []
         drive, shared = self.read_noise(upsample(local, 2), *maps), self.embed(whole[:, :, :1, :1])
         if not self.layout.vectors:
@@ -166,8 +176,9 @@ class Tracks(CalibratedGenerator):
     def _render(self, context: Context, cells: Tensor, shared: Tensor, maps: list[Tensor]) -> Rendered:
         depth = context.encoded.hidden.shape[-1]
         hidden, position, angle, scroll = ops.split(cells, [depth, depth + 2, depth + 3], axis=-1)
-        noise, shared = ops.stop_gradient(shared[..., : grain.CHANNELS]), shared[:, :, :1, :1, grain.CHANNELS :]
-        poses = Poses(hidden, position, angle, scroll, age=ops.stop_gradient(shared[..., :1]), grain=noise)
+        noise, field = ops.stop_gradient(shared[..., : grain.CHANNELS]), _camera_field(shared)
+        shared = shared[:, :, :1, :1, grain.CHANNELS + affine.SIZE :]
+        poses = Poses(hidden, position, angle, scroll, field, age=ops.stop_gradient(shared[..., :1]), grain=noise)
         fine_size = tuple(side * CELL // FINE for side in cells.shape[2:4])
         actions = self.plan.decode(shared[..., 1:], fine_size) if self.layout.vectors else None
         maps = [pad_to_multiple(part, NOISE_STRIDE) for part in maps]
@@ -181,6 +192,10 @@ class Tracks(CalibratedGenerator):
         )
         penalty += _MASK_PENALTY * ops.reshape(context.encoded.mask_cost, (-1,))
         return self.uncentred(Sampled(frames, ops.mean(ops.reshape(context.deviation, (-1,)) * penalty)))
+
+
+def _camera_field(shared: Tensor) -> Tensor:
+    return shared[:, :, :1, :1, grain.CHANNELS : grain.CHANNELS + affine.SIZE]
 
 
 def _split(features: list[Tensor]) -> tuple[Context, list[Tensor]]:

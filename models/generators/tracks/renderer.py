@@ -2,7 +2,7 @@
 
 Splatting pixels forward would tear what stretches. So only the motion is splatted, as the transform that leads back to
 the last context frame. The foreground and its mask are then read from there, and laid over the background, which
-moves smoothly as under a camera.
+moves smoothly. The camera's motion comes on top of both.
 Images are planes [B,L,C,H,W] here, since a gradient that sums over a short last axis is slow on a CPU.
 """
 
@@ -14,7 +14,7 @@ import numpy as np
 from keras import ops
 
 from foreframe.models.backends import fused
-from foreframe.models.generators.tracks import CELL, FINE
+from foreframe.models.generators.tracks import CELL, FINE, affine
 from foreframe.models.generators.tracks.encoder import KEY, Encoded
 from foreframe.models.generators.tracks.grain import Grain
 from foreframe.models.layers import points, spread, to_patches
@@ -37,6 +37,7 @@ class Poses(NamedTuple):
     position: Tensor
     angle: Tensor
     scroll: Tensor
+    camera: Tensor  # [B,L,1,1,6]: the `affine` field that then moves both layers.
     age: Tensor  # [B,L,1,1,1]: frames since the context.
     grain: Tensor  # The noise for `Grain`, which has its own stride.
 
@@ -74,7 +75,7 @@ class Renderer(keras.layers.Layer):
         cells = self.up(poses.hidden, ops.tanh(travelled / CELL), spread(ops.tanh(poses.age / 6), poses.hidden))
         fine = context.fine + depth_to_space(cells, 2)
         flow, cover, carried, strain = self._motion(context, poses, ops.relu(fine))
-        moved, background, hole = _composite(context, flow, cover, poses.scroll)
+        moved, background, hole = _composite(context, flow, cover, poses.scroll, poses.camera)
 
         seen = [to_patches(from_planes(ops.stop_gradient(part)), FINE) for part in (moved, hole)]
         fine = fine + self.read_moved(*seen, carried, *(to_patches(part, FINE) for part in maps))
@@ -95,6 +96,7 @@ class Renderer(keras.layers.Layer):
         shift, turn = ops.split(_transforms(poses.position, poses.angle, context.shares), 2, axis=-1)
         offset, gain, depth = ops.split(self.out_points(fine), [2, 3], axis=-1)
         target = shift + points.rotate(turn, home) + ops.tanh(poses.age / 5) * (offset + 2 * gain * context.wobble)
+        strain, target = _strain(target, turn, mass), _filmed(target, poses.camera, FINE)
         back = turn * np.array([1, -1], "float32") / (ops.sum(ops.square(turn), axis=-1, keepdims=True) + 1e-4)
         # Where parts meet, the nearer one's motion wins.
         weight = (mass + 0.02) * ops.exp(3 * ops.tanh(depth))
@@ -108,14 +110,20 @@ class Renderer(keras.layers.Layer):
         near = box_blur(sums)
         total, arrived, shift, back = ops.split(sums + 0.3 * near + 0.02 * box_blur(near), [1, 2, 4], axis=-1)
         flow = (shift + points.rotate(back, home) - total * home) / (total + 1e-5)
-        return flow, ops.tanh(ops.square(6 * arrived)), carried, _strain(target, turn, mass)
+        return flow, ops.tanh(ops.square(6 * arrived)), carried, strain
 
 
-def shifts(context: Encoded, position: Tensor, angle: Tensor, scroll: Tensor) -> tuple[Tensor, Tensor]:
+def shifts(context: Encoded, position: Tensor, angle: Tensor, scroll: Tensor, camera: Tensor) -> tuple[Tensor, Tensor]:
     """How far these poses move the foreground at each fine position, and the background at each cell."""
     shift, turn = ops.split(_transforms(position, angle, context.shares), 2, axis=-1)
-    home = points.centres(shift, FINE)
-    return shift + points.rotate(turn, home) - home, blur(scroll, _SCROLL_BLUR)
+    home, cells = points.centres(shift, FINE), points.centres(scroll, CELL)
+    front, behind = shift + points.rotate(turn, home), blur(scroll, _SCROLL_BLUR) + cells
+    return _filmed(front, camera, FINE) - home, _filmed(behind, camera, CELL) - cells
+
+
+def _filmed(places: Tensor, camera: Tensor, stride: int) -> Tensor:
+    """Where the camera's motion takes the places [B,L,H/stride,W/stride,2]."""
+    return places + affine.at(camera, places, [stride * side for side in places.shape[2:4]])
 
 
 @fused
@@ -145,16 +153,19 @@ def _clip_means(clips: Tensor) -> Tensor:
     return ops.mean(ops.reshape(clips, (-1, math.prod(clips.shape[1:]))), axis=1)
 
 
-def _composite(context: Encoded, flow: Tensor, cover: Tensor, scroll: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+def _composite(
+    context: Encoded, flow: Tensor, cover: Tensor, scroll: Tensor, camera: Tensor
+) -> tuple[Tensor, Tensor, Tensor]:
     """The moved foreground over the moved background, that background, and its holes, which are roughly filled."""
 
     def layer(flow: Tensor) -> tuple[Tensor, Tensor]:
         mask = points.sample(context.mask_table, flow + (points.centres(flow, 1) - 0.5))
         return to_planes(warp(context.table, flow)), to_planes(mask)
 
-    back = -blur(scroll, _SCROLL_BLUR)
-    (front, alpha), (behind, hole) = layer(upsample(flow, FINE)), layer(upsample(back, CELL))
-    hidden = points.sample(context.ground, (upsample(back, CELL // FINE) + points.centres(flow, FINE)) / FINE - 0.5)
+    size, home = context.mask.shape[2:4], points.centres(flow, FINE)
+    back = affine.at(affine.inverse(camera, size), home, size) - upsample(blur(scroll, _SCROLL_BLUR), CELL // FINE)
+    (front, alpha), (behind, hole) = layer(upsample(flow, FINE)), layer(upsample(back, FINE))
+    hidden = points.sample(context.ground, (back + home) / FINE - 0.5)
     background, alpha = behind + hole * (ops.stop_gradient(_enlarged(hidden)) - behind), alpha * _enlarged(cover)
     return background + alpha * (front - background), background, (1 - alpha) * hole
 

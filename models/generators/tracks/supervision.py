@@ -9,7 +9,7 @@ from keras import ops
 
 from foreframe.models.backends import fused
 from foreframe.models.generators.base import at_leads
-from foreframe.models.generators.tracks import CELL, FINE
+from foreframe.models.generators.tracks import CELL, FINE, affine, camera
 from foreframe.models.generators.tracks.encoder import Encoded
 from foreframe.models.generators.tracks.renderer import Rendered
 from foreframe.models.generators.tracks.tracking import Followed, follow
@@ -34,7 +34,8 @@ def loss(context: Encoded, future: Tensor, shifts: tuple[Tensor, Tensor], drawn:
     """
     last, mask = from_planes(context.frames[:, :, -1]), ops.stop_gradient(context.mask)
     last_grey, future_grey = (ops.mean(frames, axis=-1, keepdims=True) for frames in (last, future))
-    velocity, pan = (upsample(part[..., :2], CELL // FINE) for part in (context.velocity, context.pan))
+    filming = affine.at(camera.start(context.course).velocity, points.centres(context.fine, FINE), last.shape[2:4])
+    velocity, pan = (filming + upsample(part[..., :2], CELL // FINE) for part in (context.velocity, context.pan))
     front = follow(last_grey, future_grey, mask, velocity, reach=_FOREGROUND_REACH)
     behind = follow(last_grey, future_grey, ops.square(1 - mask), pan, reach=_BACKGROUND_REACH)
     of_paint = _paint_loss(context, drawn, at_leads(future, leads), at_leads(front.shift, leads))
@@ -44,7 +45,7 @@ def loss(context: Encoded, future: Tensor, shifts: tuple[Tensor, Tensor], drawn:
 def _motion_loss(context: Encoded, shifts: Tensor, scrolls: Tensor, front: Followed, behind: Followed) -> Tensor:
     """Energy scores of the mean velocities up to each lead, relative to the speeds in the context."""
     mass = pool(ops.stop_gradient(context.mask), FINE)
-    cell_mass, (pace, pan_pace) = pool(mass, 2), ops.split(context.pace, 2, axis=-1)
+    cell_mass, (pace, pan_pace) = pool(mass, 2), ops.split(context.pace + context.camera_pace, 2, axis=-1)
     of_front = _shape_and_place(shifts, front.shift, front.trust * mass)
     of_behind = _energy(scrolls, pool(behind.shift, 2), pool(behind.trust, 2) * (1 - cell_mass))
     speed = _total(pace * cell_mass) / (_total(cell_mass) + 0.01)

@@ -1,0 +1,52 @@
+"""Scores pretrained weights on ten real films, by which to choose among them without touching the test sets.
+
+    apt-get download forensics-samples-files opencv-doc python3-imageio visp-images-data    # Debian 12
+    for package in *.deb; do dpkg -x "$package" FOLDER; done
+    gunzip FOLDER/usr/share/doc/opencv-doc/opencv4/html/*.mp4.gz
+    python -m benchmarks.quality.validation_films FOLDER [RUN]
+
+None of them may be pre-trained on. RUN is by default the weights that ship.
+"""
+
+import statistics
+import sys
+from pathlib import Path
+
+import foreframe
+from benchmarks.quality.runs import figures
+
+_OPENCV, _VISP = "usr/share/doc/opencv-doc", "usr/share/visp-images-data/ViSP-images"
+_FILMS = {
+    "A cockatoo, hand-held": "usr/lib/python3/dist-packages/imageio/resources/images/cockatoo.mp4",
+    "A dog, hand-held": "usr/share/forensics-samples/original-files/movie1/VID_20191220_170832.mp4",
+    "A poster, under a gliding camera": f"{_VISP}/cube",
+    "A cube on a desk": f"{_VISP}/mbt/cube",
+    "A board that is waved": f"{_VISP}/mire-2",
+    "A box in a hand": f"{_OPENCV}/opencv4/html/box.mp4",
+    "A cup in a hand": f"{_OPENCV}/opencv4/html/cup.mp4",
+    "A tree in the wind": f"{_OPENCV}/examples/data/tree.avi",
+    "People in a square": f"{_OPENCV}/examples/data/vtest.avi",
+    "Animated faces": f"{_OPENCV}/examples/data/Megamind.avi",
+}
+_CLIPS = {"context": 4, "horizon": 10, "height": 64, "width": 64, "max_clips": 24}
+_CRPS = "CRPS over that baseline's"
+_SEEDS = (0, 1)
+
+
+def main(folder: Path, weights: str = "pretrained") -> None:
+    """Each film by itself, averaged over seeds, and their mean."""
+    run, crps = foreframe.load(weights), []
+    for name, path in _FILMS.items():
+        draws = [figures(run, "test", data=folder / path, seed=seed, **_CLIPS) for seed in _SEEDS]
+        found = {
+            key: statistics.mean(draw[key] for draw in draws) for key in ("Clips", _CRPS, "Spread/skill", "Sharpness")
+        }
+        print(f"{name}: {', '.join(f'{key} {value:.3g}' for key, value in found.items())}", flush=True)
+        crps.append(found[_CRPS])
+    print(f"Mean CRPS {statistics.mean(crps):.3f}")
+
+
+if __name__ == "__main__":
+    if len(sys.argv) not in (2, 3):
+        sys.exit(__doc__)
+    main(Path(sys.argv[1]), *sys.argv[2:])
