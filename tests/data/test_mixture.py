@@ -51,7 +51,7 @@ def test_a_run_remembers_the_footage_and_refuses_footage_without_a_clip(footage)
         foreframe.read("footage", dataset="mixture", **footage | {"horizon": 20})
 
 
-def test_a_folder_of_sixteen_times_the_frames_is_drawn_twice_as_often(footage):
+def test_a_folder_of_sixteen_times_the_frames_is_drawn_only_two_fifths_more_often(footage):
     source, random = foreframe.read("footage", held_out=0, **footage), np.random.default_rng(0)
     pool, lone = (
         Footage(source, source.segments, "train", frames=6),
@@ -60,7 +60,7 @@ def test_a_folder_of_sixteen_times_the_frames_is_drawn_twice_as_often(footage):
 
     share = np.mean([np.array_equal(pool.picture(random), lone[0]) for _ in range(600)])
 
-    assert share == pytest.approx(1 / 3, abs=0.06)
+    assert share == pytest.approx(1 / (1 + 2**0.5), abs=0.05)
 
 
 @pytest.mark.parametrize("seed", range(6))
