@@ -14,7 +14,7 @@ from typing import Any
 
 import foreframe
 from benchmarks.quality.general import STUDIES
-from benchmarks.quality.runs import code_folder, figures
+from benchmarks.quality.runs import code_folder, figures, mean_figures
 from benchmarks.targets import against, finish
 
 _CLIPS = {"context": 4, "horizon": 10}
@@ -46,7 +46,7 @@ def untrained(samples: Path) -> None:
     run, crps = foreframe.load("pretrained"), {}
     for name, reading in _UNSEEN.items():
         draws = [figures(run, "test", data=samples / name, seed=seed, **reading) for seed in _SEEDS]
-        found = {key: statistics.mean(draw[key] for draw in draws) for key in draws[0]}
+        found = mean_figures(draws)
         _report(name, found, 1.0)
         print(f"{name}: CRPS by seed {[round(draw[_CRPS], 3) for draw in draws]}")
         crps[name] = found[_CRPS]

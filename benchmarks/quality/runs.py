@@ -1,6 +1,7 @@
 """Where the quality benchmarks keep their runs, and the figures that they report."""
 
 import hashlib
+import statistics
 from pathlib import Path
 from typing import Any
 
@@ -39,3 +40,8 @@ def figures(run: foreframe.Run, split: str, **flags: Any) -> dict[str, float]:
         "MSE of the mean, summed over a frame": model["ensemble_mean"]["mse"]["value"],
         "Best of 8 over black": model["best_of_n"]["mse"]["value"] / baselines["all_black"]["mse"]["value"],
     }
+
+
+def mean_figures(draws: list[dict[str, float]]) -> dict[str, float]:
+    """The mean of several results of `figures`, such as one for each seed."""
+    return {key: statistics.mean(draw[key] for draw in draws) for key in draws[0]}

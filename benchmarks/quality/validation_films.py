@@ -13,7 +13,7 @@ import sys
 from pathlib import Path
 
 import foreframe
-from benchmarks.quality.runs import figures
+from benchmarks.quality.runs import figures, mean_figures
 
 _OPENCV, _VISP = "usr/share/doc/opencv-doc", "usr/share/visp-images-data/ViSP-images"
 _FILMS = {
@@ -30,6 +30,7 @@ _FILMS = {
 }
 _CLIPS = {"context": 4, "horizon": 10, "height": 64, "width": 64, "max_clips": 24}
 _CRPS = "CRPS over that baseline's"
+_SHOWN = ("Clips", _CRPS, "Spread/skill", "Sharpness")
 _SEEDS = (0, 1)
 
 
@@ -37,11 +38,8 @@ def main(folder: Path, weights: str = "pretrained") -> None:
     """Each film by itself, averaged over seeds, and their mean."""
     run, crps = foreframe.load(weights), []
     for name, path in _FILMS.items():
-        draws = [figures(run, "test", data=folder / path, seed=seed, **_CLIPS) for seed in _SEEDS]
-        found = {
-            key: statistics.mean(draw[key] for draw in draws) for key in ("Clips", _CRPS, "Spread/skill", "Sharpness")
-        }
-        print(f"{name}: {', '.join(f'{key} {value:.3g}' for key, value in found.items())}", flush=True)
+        found = mean_figures([figures(run, "test", data=folder / path, seed=seed, **_CLIPS) for seed in _SEEDS])
+        print(f"{name}: {', '.join(f'{key} {found[key]:.3g}' for key in _SHOWN)}", flush=True)
         crps.append(found[_CRPS])
     print(f"Mean CRPS {statistics.mean(crps):.3f}")
 
