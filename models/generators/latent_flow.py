@@ -18,7 +18,7 @@ from foreframe.models.generators.calibrated import CalibratedGenerator, correlat
 from foreframe.models.layers import cut, spread, to_patches
 from foreframe.models.layers.action_conditioning import CELL, PATCH, ActionConditioning
 from foreframe.models.layers.normalisation import rms_norm
-from foreframe.models.layers.resampling import drift, lucas_kanade, pool, upsample, warp, warp_table
+from foreframe.models.layers.resampling import drift, lucas_kanade, pool, unwarped, upsample, warp, warp_table
 from foreframe.models.layers.residual import Attention, Linear, Residual, absolute
 from foreframe.models.layers.shapes import depth_to_space, pad_to_multiple
 from foreframe.models.options import ModelOptions
@@ -203,7 +203,7 @@ def _deviation(values: np.ndarray) -> float:
 
 def _extrapolated(table: Tensor, frames: Tensor) -> Tensor:
     """Extrapolates a steady flow over `frames` [B,T,1,1,1] by the midpoint rule (semi-Lagrangian advection)."""
-    first_guess = table[:, :, ::2, ::2, :2] * frames
+    first_guess = unwarped(table) * frames
     return ops.stop_gradient(frames * warp(table, first_guess / (2 * PATCH)))
 
 

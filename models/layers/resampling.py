@@ -13,8 +13,16 @@ _LONGEST_BY_PRODUCT = 64  # For each pixel, a matrix product costs in proportion
 
 
 def pool(clips: Tensor, size: int) -> Tensor:
-    """Average pooling. H and W must be multiples of `size`: -> [B,T,H/size,W/size,C]."""
-    return clips if size == 1 else per_frame(lambda images: ops.average_pool(images, size, size), clips)
+    """Average pooling. H and W must be multiples of `size`: -> [B,T,H/size,W/size,C].
+
+    On a CPU, `ops.average_pool` takes several times as long when there are few channels.
+    """
+    if size == 1:
+        return clips
+    frames, height, width, channels = clips.shape[1:]
+    rows = ops.sum(ops.reshape(clips, (-1, size, width * channels)), axis=1)
+    cells = ops.sum(ops.reshape(rows, (-1, size, channels)), axis=1)
+    return ops.reshape(cells, (-1, frames, height // size, width // size, channels)) / size**2
 
 
 def box_blur(clips: Tensor) -> Tensor:
@@ -135,17 +143,26 @@ def solve_flow(sums: Tensor) -> Tensor:
 
 
 def warp_table(frame: Tensor) -> Tensor:
-    """A frame's Lanczos-interpolated value and its two derivatives at every half pixel: [B,1,H,W,C] -> [B,1,2H,2W,3C].
+    """A frame's Lanczos-interpolated value and its two derivatives at every half pixel: [B,1,H,W,C] -> [B,1,6H,2W,C].
 
-    Keras's `map_coordinates` is at best bilinear, which blurs. With this table a sharp warp is one look-up per pixel.
+    Keras's `map_coordinates` is at best bilinear, which blurs. With this table a sharp warp needs no filter.
+    The three parts lie one below the other, since a CPU is slow to interleave them.
     """
     height, width, channels = frame.shape[2:]
     (rows, row_slopes), (columns, column_slopes) = _lanczos(height), _lanczos(width)
-    planes = ops.transpose(frame[:, 0], (0, 3, 1, 2))
-    wide, wide_slopes = ops.matmul(planes, columns.T), ops.matmul(planes, column_slopes.T)
-    parts = [ops.matmul(rows, wide), ops.matmul(row_slopes, wide), ops.matmul(rows, wide_slopes)]
-    table = ops.transpose(ops.concatenate(parts, axis=1), (0, 2, 3, 1))
-    return ops.reshape(table, (-1, 1, 2 * height, 2 * width, 3 * channels))
+    lines = ops.reshape(ops.swapaxes(frame[:, 0], 2, 3), (-1, width))
+
+    def widened(matrix: np.ndarray) -> Tensor:
+        wide = ops.reshape(ops.matmul(lines, matrix.T), (-1, channels, 2 * width))
+        return ops.reshape(ops.swapaxes(wide, 1, 2), (-1, height, 2 * width * channels))
+
+    parts = [ops.matmul(np.vstack([rows, row_slopes]), widened(columns)), ops.matmul(rows, widened(column_slopes))]
+    return ops.reshape(ops.concatenate(parts, axis=1), (-1, 1, 6 * height, 2 * width, channels))
+
+
+def unwarped(table: Tensor) -> Tensor:
+    """The frame of a `warp_table`: [B,1,H,W,C]."""
+    return table[:, :, : table.shape[2] // 3 : 2, ::2]
 
 
 def _lanczos(length: int) -> tuple[np.ndarray, np.ndarray]:
@@ -172,7 +189,12 @@ def warp(table: Tensor, flow: Tensor) -> Tensor:
     nearest = ops.stop_gradient(ops.floor(2 * positions + 0.5))
     rows, columns = ops.unstack(ops.cast(nearest, "int32"), axis=-1)
     clips = ops.arange(ops.shape(flow)[0], dtype="int32")[:, None, None, None]
-    entries = ops.take(ops.reshape(table, (-1, depth)), (clips * 2 * height + rows) * 2 * width + columns, axis=0)
-    value, slope_down, slope_right = ops.split(ops.stop_gradient(entries), 3, axis=-1)
+    entries, places = (
+        ops.stop_gradient(ops.reshape(table, (-1, depth))),
+        (clips * 6 * height + rows) * 2 * width + columns,
+    )
+    value, slope_down, slope_right = (
+        ops.take(entries, places + 4 * height * width * part, axis=0) for part in range(3)
+    )
     rest = positions - nearest / 2
     return value + slope_down * rest[..., :1] + slope_right * rest[..., 1:]

@@ -45,6 +45,25 @@ def test_warping_agrees_with_a_spline(shift):
     np.testing.assert_allclose(moved[6:-6, 6:-6], ndimage.shift(SMOOTH, np.negative(shift))[6:-6, 6:-6], atol=0.03)
 
 
+def test_a_warp_keeps_clips_and_colours_apart():
+    frames = np.random.default_rng(0).normal(size=(2, 1, 8, 12, 3)).astype("float32")
+    table = resampling.warp_table(tf.constant(frames))
+
+    moved = resampling.warp(table, tf.broadcast_to([1.0, 2.0], (2, 1, 8, 12, 2)))
+
+    np.testing.assert_allclose(resampling.unwarped(table), frames, atol=1e-5)
+    np.testing.assert_allclose(moved[:, :, :-1, :-2], frames[:, :, 1:, 2:], atol=1e-5)
+
+
+@pytest.mark.parametrize("size", [2, 4])
+def test_pooling_is_the_mean_of_each_square(size):
+    clips = np.random.default_rng(0).normal(size=(2, 3, 8, 12, 5)).astype("float32")
+
+    expected = tf.nn.avg_pool3d(clips, (1, size, size), (1, size, size), "VALID")
+
+    np.testing.assert_allclose(resampling.pool(tf.constant(clips), size), expected, atol=1e-6)
+
+
 def test_lucas_kanade_finds_a_shift():
     before, after = (tf.constant(frame[None, None, ..., None]) for frame in (SMOOTH, np.roll(SMOOTH, 1, axis=1)))
 

@@ -12,7 +12,7 @@ from foreframe.models.generators.tracks import CELL, affine, grain
 from foreframe.models.generators.tracks.dynamics import Dynamics
 from foreframe.models.generators.tracks.groups import group_mean, group_weights
 from foreframe.models.generators.tracks.renderer import Poses
-from foreframe.models.generators.tracks.trajectories import STEPS, backward_flows, habits, past_velocities
+from foreframe.models.generators.tracks.trajectories import STEPS, backward_flows, borne_out, habits, past_velocities
 from foreframe.models.layers import points
 from foreframe.models.layers.matching import matches
 from foreframe.models.options import ModelOptions
@@ -136,6 +136,19 @@ def test_the_background_scrolls_sharply_behind_a_foreground_that_stays(untrained
 
     np.testing.assert_allclose(drawn[30:60, 4:60], np.roll(picture, (2, -3), (0, 1))[30:60, 4:60], atol=0.02)
     np.testing.assert_allclose(drawn[10:22, 10:22], picture[10:22, 10:22], atol=0.02)
+
+
+@pytest.mark.parametrize(("shift", "believed"), [(0, 0), (2, 1), (-2, 0)])
+def test_a_velocity_of_the_background_counts_only_if_the_frames_bear_it_out(untrained, shift, believed):
+    ground = 0.1 * untrained[1]
+    pair = np.stack([ground, np.roll(ground, shift, axis=1)])[None, ..., None]
+    layer = np.ones((1, 1, 64, 64, 1), "float32")
+    pair[0, 0, 16:48, 26:34] = pair[0, 1, 16:48, 28:36] = 3
+    layer[0, 0, 16:48, 28:36] = 0
+
+    found = borne_out(tf.constant(pair), tf.broadcast_to([0.0, 2.0], (1, 1, 8, 8, 2)), layer)
+
+    np.testing.assert_allclose(found, believed, atol=0.05)
 
 
 def test_the_best_match_is_at_the_true_displacement():

@@ -13,6 +13,7 @@ from foreframe.models.generators.tracks.trajectories import (
     HABITS,
     STEPS,
     backward_flows,
+    borne_out,
     compressed,
     habits,
     past_velocities,
@@ -128,6 +129,7 @@ class Encoder(keras.layers.Layer):
         behind = trust_behind * (ops.stop_gradient(pool(ops.square(1 - mask), FINE)) + 0.01)
         newest = past[..., : 2 * _RECENT]
         flows, pans = _cell_means(newest, trust * changing), _smooth_means(newest, behind)
+        pans = pans * borne_out(ops.concatenate([before[:, -1:], last], axis=1), pans[..., :2], 1 - mask)
         vigour = ops.exp(2.5 * ops.tanh(self.out_vigour(cells_norm) / 2))
         return Encoded(
             frames=to_planes(frames)[:, None],

@@ -4,14 +4,15 @@ import numpy as np
 from keras import ops
 
 from foreframe.models.backends import fused
-from foreframe.models.generators.tracks import FINE, affine
+from foreframe.models.generators.tracks import CELL, FINE, affine
 from foreframe.models.layers import points
-from foreframe.models.layers.resampling import drift
+from foreframe.models.layers.resampling import blur, drift, pool, upsample, warp, warp_table
 from foreframe.utils.clip import Tensor
 
 STEPS = 7  # How far back it is followed.
 _PAIRS = np.flatnonzero(np.tri(STEPS + 1)).astype("int32")
 HABITS = len(_PAIRS) + 1
+_DECISIVE = 0.2  # The range of the mean relative gain, around 0, over which a velocity goes from doubted to believed.
 _STILL = 0.01  # Slower motion, in pixels a frame, is lost in the noise of the flow.
 
 
@@ -65,3 +66,16 @@ def habits(velocities: Tensor) -> Tensor:
 def compressed(x: Tensor) -> Tensor:
     """Brings sensor noise and large changes, which differ a hundredfold, to one order of magnitude."""
     return 0.5 * ops.sign(x) * ops.log1p(30 * ops.abs(x))
+
+
+def borne_out(pair: Tensor, velocity: Tensor, layer: Tensor) -> Tensor:
+    """From 0 to 1 at each cell: whether a layer's velocity [B,1,H/CELL,W/CELL,2] explains two frames better than rest.
+
+    `pair` is [B,2,H,W,C], and `layer` [B,1,H,W,1] weighs the pixels of the second. Optical flow spills from a fast
+    thing over a faint ground, which a forecast would then drag along.
+    """
+    before, after = ops.split(ops.mean(pair, axis=-1, keepdims=True), 2, axis=1)
+    moved = warp(warp_table(before), -upsample(velocity, CELL))
+    at_rest, moving = (pool(layer * ops.square(after - guess), FINE) for guess in (before, moved))
+    votes = blur(pool((at_rest - moving) / (at_rest + moving + 1e-5), CELL // FINE), 1.5)
+    return ops.stop_gradient(ops.clip(0.5 + votes / _DECISIVE, 0, 1))
