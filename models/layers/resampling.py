@@ -189,12 +189,8 @@ def warp(table: Tensor, flow: Tensor) -> Tensor:
     nearest = ops.stop_gradient(ops.floor(2 * positions + 0.5))
     rows, columns = ops.unstack(ops.cast(nearest, "int32"), axis=-1)
     clips = ops.arange(ops.shape(flow)[0], dtype="int32")[:, None, None, None]
-    entries, places = (
-        ops.stop_gradient(ops.reshape(table, (-1, depth))),
-        (clips * 6 * height + rows) * 2 * width + columns,
-    )
-    value, slope_down, slope_right = (
-        ops.take(entries, places + 4 * height * width * part, axis=0) for part in range(3)
-    )
+    entries, part_size = ops.stop_gradient(ops.reshape(table, (-1, depth))), 4 * height * width
+    places = 3 * part_size * clips + 2 * width * rows + columns
+    value, slope_down, slope_right = (ops.take(entries, places + part * part_size, axis=0) for part in range(3))
     rest = positions - nearest / 2
     return value + slope_down * rest[..., :1] + slope_right * rest[..., 1:]

@@ -146,7 +146,7 @@ def test_a_velocity_of_the_background_counts_only_if_the_frames_bear_it_out(untr
     pair[0, 0, 16:48, 26:34] = pair[0, 1, 16:48, 28:36] = 3
     layer[0, 0, 16:48, 28:36] = 0
 
-    found = borne_out(tf.constant(pair), tf.broadcast_to([0.0, 2.0], (1, 1, 8, 8, 2)), layer)
+    found = borne_out(*tf.split(pair, 2, axis=1), tf.broadcast_to([0.0, 2.0], (1, 1, 8, 8, 2)), layer)
 
     np.testing.assert_allclose(found, believed, atol=0.05)
 

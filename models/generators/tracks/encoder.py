@@ -100,7 +100,8 @@ class Encoder(keras.layers.Layer):
         last, before = frames[:, -1:], ops.concatenate([frames[:, :1], frames[:, :-1]], axis=1)
         grey, steps, since = ops.mean(frames, axis=-1, keepdims=True), frames - before, frames - last
         each = ops.leaky_relu(self.read_frame(to_patches(0.7 * since, FINE), to_patches(compressed(steps), FINE)), 0.2)
-        motion = [matches(grey[:, -2:][:, :1], grey[:, -1:]), _motion_features(past)]
+        newest_pair = grey[:, -2:][:, :1], grey[:, -1:]
+        motion = [matches(*newest_pair), _motion_features(past)]
         moving = 3 * ops.mean(ops.abs(steps[:, -1:]), axis=-1, keepdims=True)
         changing = pool(moving, FINE) + 0.02
 
@@ -129,7 +130,7 @@ class Encoder(keras.layers.Layer):
         behind = trust_behind * (ops.stop_gradient(pool(ops.square(1 - mask), FINE)) + 0.01)
         newest = past[..., : 2 * _RECENT]
         flows, pans = _cell_means(newest, trust * changing), _smooth_means(newest, behind)
-        pans = pans * borne_out(ops.concatenate([before[:, -1:], last], axis=1), pans[..., :2], 1 - mask)
+        pans = pans * borne_out(*newest_pair, pans[..., :2], 1 - mask)
         vigour = ops.exp(2.5 * ops.tanh(self.out_vigour(cells_norm) / 2))
         return Encoded(
             frames=to_planes(frames)[:, None],

@@ -68,13 +68,12 @@ def compressed(x: Tensor) -> Tensor:
     return 0.5 * ops.sign(x) * ops.log1p(30 * ops.abs(x))
 
 
-def borne_out(pair: Tensor, velocity: Tensor, layer: Tensor) -> Tensor:
+def borne_out(before: Tensor, after: Tensor, velocity: Tensor, layer: Tensor) -> Tensor:
     """From 0 to 1 at each cell: whether a layer's velocity [B,1,H/CELL,W/CELL,2] explains two frames better than rest.
 
-    `pair` is [B,2,H,W,C], and `layer` [B,1,H,W,1] weighs the pixels of the second. Optical flow spills from a fast
+    The grey frames are [B,1,H,W,1], as is `layer`, the weights of `after`'s pixels. Optical flow spills from a fast
     thing over a faint ground, which a forecast would then drag along.
     """
-    before, after = ops.split(ops.mean(pair, axis=-1, keepdims=True), 2, axis=1)
     moved = warp(warp_table(before), -upsample(velocity, CELL))
     at_rest, moving = (pool(layer * ops.square(after - guess), FINE) for guess in (before, moved))
     votes = blur(pool((at_rest - moving) / (at_rest + moving + 1e-5), CELL // FINE), 1.5)
