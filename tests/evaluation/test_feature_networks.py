@@ -1,6 +1,6 @@
 """On narrow networks with random weights.
 
-The pinned figures are those of code that passed benchmarks.quality.feature_networks, which has the real weights.
+The pinned figures are those of code that passed benchmarks.quality.feature_networks.
 """
 
 import json
