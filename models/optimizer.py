@@ -84,7 +84,8 @@ class Adam:
         factor = 1 / scale if self._loss_scaling else ops.ones_like(scale)
         if options.clip_norm:
             factor = factor * ops.minimum(1.0, options.clip_norm / gradient.norm)
-        unbiased = rate * ops.sqrt(1 - ops.power(options.beta_2, count)) / (1 - ops.power(options.beta_1, count))
+        adam_rate = rate * options.adam_lr_factor
+        unbiased = adam_rate * ops.sqrt(1 - ops.power(options.beta_2, count)) / (1 - ops.power(options.beta_1, count))
 
         keys = [(name, f"{self._prefix}/mean/{name}", f"{self._prefix}/square/{name}") for name in self._by_adam]
         before = [_Slots(*(state[key] for key in triple)) for triple in keys]

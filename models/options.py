@@ -168,6 +168,12 @@ class OptimizerOptions(Options):
 
     muon: bool = option(True, "Update hidden kernels by Muon, and only the other weights by Adam.")
     lr: float = option(2e-3, "Learning rate after warm-up.", above=0)
+    adam_lr_factor: float = option(
+        1.0,
+        "Multiplies the learning rate of the weights that Adam updates, and not of those that Muon does.",
+        above=0,
+        high=10,
+    )
     warmup: int = option(50, "Steps over which the learning rate rises from 0.", low=0)
     warmup_power: float = option(1.0, "Exponent of the warm-up; 1 is linear.", above=0)
     lr_decay_rate: float = option(0.02, "The learning rate's factor per period.", above=0, high=1)

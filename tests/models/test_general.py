@@ -204,16 +204,25 @@ def test_the_pointer_is_found_where_actions_put_a_spot_whatever_else_moves():
     assert np.linalg.norm(pointed[:, 0, 0, 0] - hand[:, -1], axis=1).mean() < 1
 
 
-def test_weight_decay_shrinks_only_the_kernels_that_muon_updates():
-    def after(decay):
-        weights = {f"g/{name}/kernel": keras.Variable(np.ones((16, 16), "float32")) for name in ("hidden", "out")}
-        adam = Adam(weights, OptimizerOptions(weight_decay=decay))
-        state = {name: tf.convert_to_tensor(one) for name, one in (weights | adam.variables).items()}
-        gradient = Gradient({name: tf.eye(16) for name in weights}, tf.constant(1.0), True, True)
-        new = adam.update(state, gradient, rate=tf.constant(0.1), allowed=tf.constant(True))
-        return np.array([new[name] for name in weights])
+def steps_of_a_hidden_and_an_output_kernel(**options):
+    weights = {f"g/{name}/kernel": keras.Variable(np.ones((16, 16), "float32")) for name in ("hidden", "out")}
+    adam = Adam(weights, OptimizerOptions(**options))
+    state = {name: tf.convert_to_tensor(one) for name, one in (weights | adam.variables).items()}
+    gradient = Gradient({name: tf.eye(16) for name in weights}, tf.constant(1.0), True, True)
+    new = adam.update(state, gradient, rate=tf.constant(0.1), allowed=tf.constant(True))
+    return 1 - np.array([new[name] for name in weights])
 
-    np.testing.assert_allclose((after(0.0) - after(0.5)).mean(axis=(1, 2)), [0.05, 0], atol=1e-6)
+
+def test_weight_decay_shrinks_only_the_kernels_that_muon_updates():
+    added = steps_of_a_hidden_and_an_output_kernel(weight_decay=0.5) - steps_of_a_hidden_and_an_output_kernel()
+
+    np.testing.assert_allclose(added.mean(axis=(1, 2)), [0.05, 0], atol=1e-6)
+
+
+def test_the_adam_factor_scales_only_the_steps_that_adam_takes():
+    scaled, plain = (steps_of_a_hidden_and_an_output_kernel(adam_lr_factor=factor) for factor in (0.25, 1.0))
+
+    np.testing.assert_allclose(scaled[:, 0, 0] / plain[:, 0, 0], [1, 0.25], rtol=1e-4)
 
 
 def test_calm_clips_weigh_more_by_their_context_alone():
