@@ -3,9 +3,9 @@
     apt-get download forensics-samples-files opencv-doc python3-imageio visp-images-data    # Debian 12
     for package in *.deb; do dpkg -x "$package" FOLDER; done
     gunzip FOLDER/usr/share/doc/opencv-doc/opencv4/html/*.mp4.gz
-    python -m benchmarks.quality.validation_films FOLDER [RUN]
+    python -m benchmarks.quality.validation_films FOLDER
 
-None of them may be pre-trained on. RUN is by default the weights that ship.
+None of them may be pre-trained on. To score other weights, put them in place with `foreframe.runs.shipping`.
 """
 
 import statistics
@@ -34,9 +34,9 @@ _SHOWN = ("Clips", _CRPS, "Spread/skill", "Sharpness")
 _SEEDS = (0, 1)
 
 
-def main(folder: Path, weights: str = "pretrained") -> None:
+def main(folder: Path) -> None:
     """Each film by itself, averaged over seeds, and their mean."""
-    run, crps = foreframe.load(weights), []
+    run, crps = foreframe.load("pretrained"), []
     for name, path in _FILMS.items():
         found = mean_figures([figures(run, "test", data=folder / path, seed=seed, **_CLIPS) for seed in _SEEDS])
         print(f"{name}: {', '.join(f'{key} {found[key]:.3g}' for key in _SHOWN)}", flush=True)
@@ -45,6 +45,6 @@ def main(folder: Path, weights: str = "pretrained") -> None:
 
 
 if __name__ == "__main__":
-    if len(sys.argv) not in (2, 3):
+    if len(sys.argv) != 2:
         sys.exit(__doc__)
-    main(Path(sys.argv[1]), *sys.argv[2:])
+    main(Path(sys.argv[1]))
