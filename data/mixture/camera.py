@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from foreframe.data.clips import framing
-from foreframe.data.mixture.paths import fidgeting, log_uniform, swinging, wandering
+from foreframe.data.mixture.paths import fidgeting, log_uniform, lurching, swinging, wandering
 
 _MOUNTS = {"fixed": 0.58, "vibrating": 0.06, "free": 0.36}
 _CANDIDATES = 4
@@ -45,6 +45,7 @@ def _free_motion(random: np.random.Generator, length: int) -> tuple[np.ndarray, 
     speed, memory = log_uniform(random, 0.02, 2), log_uniform(random, 4, 150)
     pan = speed * (random.random() < 0.8) * wandering(random, length, 2, memory=memory)
     pan += speed * log_uniform(random, 0.03, 0.7) * wandering(random, length, 2, memory=log_uniform(random, 2, 10))
+    pan += speed * log_uniform(random, 0.15, 0.7) * (random.random() < 0.6) * lurching(random, length, 2)
     shake = fidgeting(random, length, 2, memory=log_uniform(random, 1, 10))
     pan += log_uniform(random, 0.005, 0.6) * (random.random() < 0.5) * shake
     sway = swinging(random, length, 2, period=log_uniform(random, 3, 30))

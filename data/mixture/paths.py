@@ -20,6 +20,13 @@ def fidgeting(random: np.random.Generator, length: int, dimensions: int, *, memo
     return course - course[0]
 
 
+def lurching(random: np.random.Generator, length: int, dimensions: int) -> np.ndarray:
+    """A velocity that a push of about 1 changes for good every six frames or so. A calm past gives no warning."""
+    pushes = (random.random((length, 1)) < 1 / 6) * random.standard_normal((length, dimensions))
+    times = np.arange(length)
+    return _summed(np.clip((times[:, None] - times) / 3, 0, 1) @ pushes)
+
+
 def swinging(random: np.random.Generator, length: int, dimensions: int, *, period: float) -> np.ndarray:
     """Sines of one period, whose highest speed is about 1."""
     waves = np.sin(2 * np.pi * (np.arange(length)[:, None] / period + random.random(dimensions)))

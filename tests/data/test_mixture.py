@@ -13,7 +13,7 @@ from scipy.ndimage import label
 import foreframe
 from foreframe.data.clips.batches import read_ahead
 from foreframe.data.clips.processes import in_processes
-from foreframe.data.mixture import bodies, camera, currents, figures, rehearsal
+from foreframe.data.mixture import bodies, camera, currents, figures, paths, rehearsal
 from foreframe.data.mixture.footage import Footage
 from foreframe.utils.clip import Clip
 from foreframe.utils.scaling import Scaling
@@ -169,3 +169,12 @@ def test_a_vibrating_camera_goes_nowhere_and_a_free_one_does():
 
     assert 0.02 < vibrating[23] < 1.3 * vibrating[4]
     assert free[23] > 2 * free[4]
+
+
+def test_a_calm_past_gives_no_warning_of_a_lurch():
+    random = np.random.default_rng(0)
+    velocities = np.diff([paths.lurching(random, 22, 1)[:, 0] for _ in range(2000)])
+    calm, later = velocities[:, 7] == 0, velocities[:, 20] - velocities[:, 10]
+
+    assert 0.2 < calm.mean() < 0.3  # No push in eight frames.
+    np.testing.assert_allclose([later[calm].std(), later[~calm].std()], 1.25, rtol=0.12)
