@@ -58,7 +58,7 @@ def check_i3d(frames: np.ndarray, path: Path) -> None:
     variables = random_variables(oracle, np.zeros((1, 10, 224, 224, 3), "float32"))
     for (_, *unit, layer, part), array in variables.items():
         weights[f"RGB/inception_i3d/{'/'.join(unit)}/{_I3D_NAMES[f'{layer}/{part}']}"] = array
-    np.savez(path, **weights)
+    np.savez(path, allow_pickle=False, **weights)
     for count in (10, 20):
         video = as_reference_resizes(2 * frames[:count] - 1, 224)
         expected = oracle.apply(unflatten_dict(variables), video[None])[0][0]
@@ -78,7 +78,7 @@ def check_lpips(frames: np.ndarray, path: Path) -> None:
     for number, name in enumerate(names):
         weights[f"{name}.weight"] = np.transpose(layers[f"Conv_{number}"]["kernel"], (3, 2, 0, 1))
         weights[f"{name}.bias"] = layers[f"Conv_{number}"]["bias"]
-    np.savez(path, **weights)
+    np.savez(path, allow_pickle=False, **weights)
     truth, forecast = frames[:4], frames[[1, 5, 10, 19]]
     expected = np.ravel(oracle.apply(variables, 2 * truth - 1, 2 * forecast - 1))
     difference = np.abs(Lpips(path).against(truth)(forecast) / expected - 1).max()
